@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from tb_trainprof.advice.summarize import summarize
 from tb_trainprof.cli.main import app

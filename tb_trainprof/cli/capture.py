@@ -1,9 +1,8 @@
 """`trainprof capture`"""
 
 import time
-from typing import Annotated
 
-import typer
+import click
 
 from tb_trainprof.errors import TrainprofError
 from tb_trainprof.jobs.jobs import find_jobs, outcome_of, request_recording
@@ -13,11 +12,20 @@ from tb_trainprof.store import files
 _LOOK_EVERY_S = 0.5
 
 
-def capture(
-    logdir: Annotated[str, typer.Argument(metavar="LOGDIR", help="A job's output folder, or one above it.")],
-    wait: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for answers.")] = 60,
-) -> None:
-    """Ask the jobs that are running with a TrainingProfiler to record now, and say what came of it."""
+@click.command()
+@click.argument("logdir")
+@click.option(
+    "--wait",
+    type=click.FloatRange(min=0),
+    default=60,
+    metavar="SECONDS",
+    help="How long to wait for answers.",
+)
+def capture(logdir: str, wait: float) -> None:
+    """Ask running jobs to record now, and say what came of it.
+
+    LOGDIR is the output folder of a job with a TrainingProfiler, or one above it.
+    """
     if not files.is_folder(files.absolute(logdir)):
         raise TrainprofError(f"{logdir} is not a folder")
     asked = request_recording(find_jobs(logdir, leave_root=True))

@@ -2,13 +2,12 @@
 
 import math
 import sys
-from enum import Enum
+from collections.abc import Callable
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
+import click
 import msgspec
-import typer
-from typer import Argument, Option
 
 from tb_trainprof.cli.loading import summaries_of
 from tb_trainprof.compare.result import Comparison
@@ -24,46 +23,53 @@ if TYPE_CHECKING:
 _REGRESSION_STATUS = 3
 
 
-class Format(str, Enum):
-    TEXT = "text"
-    MARKDOWN = "markdown"
-    JSON = "json"
-
-
 def _percent(text: str) -> float:
     value = float(text.removesuffix("%"))
     if not 0 <= value < math.inf:
-        raise typer.BadParameter(f"{text} is not a percentage of 0 or more.")
+        raise click.BadParameter(f"{text} is not a percentage of 0 or more.")
     return value
 
 
-def _limit(what: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = Option(
-        parser=_percent, metavar="PERCENT", help=f"Exit with 3 if {what} by more than this."
+def _limit(flag: str, what: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        flag, type=_percent, metavar="PERCENT", help=f"Exit with 3 if {what} by more than this."
     )
-    return option
 
 
+@click.command()
+@click.argument("base")
+@click.argument("new")
+@click.option("--json", "as_json", is_flag=True, help="Short for --format json.")
+@click.option(
+    "--format",
+    "output",
+    type=click.Choice(["text", "markdown", "json"]),
+    help="markdown suits a pull request.",
+)
+@_limit("--fail-over", "step time clearly rose")
+@_limit("--fail-over-memory", "peak memory rose")
 def compare(
-    base: Annotated[str, Argument(metavar="BASE", help="Before the change: a trace, or a run's folder.")],
-    new: Annotated[str, Argument(metavar="NEW", help="After it.")],
-    *,
-    as_json: Annotated[bool, Option("--json", help="Short for --format json.")] = False,
-    output: Annotated[Format | None, Option("--format", help="markdown suits a pull request.")] = None,
-    fail_over: Annotated[float | None, _limit("step time clearly rose")] = None,
-    fail_over_memory: Annotated[float | None, _limit("peak memory rose")] = None,
+    base: str,
+    new: str,
+    as_json: bool,
+    output: str | None,
+    fail_over: float | None,
+    fail_over_memory: float | None,
 ) -> None:
-    """Tell whether a change helped: two runs, cycles or ranks side by side."""
+    """Tell whether a change helped.
+
+    BASE is before the change and NEW after it. Each is a trace, or a run's folder.
+    """
     from tb_trainprof.compare import build
 
-    if as_json and output not in (None, Format.JSON):
-        raise typer.BadParameter(f"--json and --format {output.value} contradict each other.")
+    if as_json and output not in (None, "json"):
+        raise click.BadParameter(f"--json and --format {output} contradict each other.")
     comparison = build.compare(
         read_source(base), read_source(new), read_file, fail_over=fail_over, fail_over_memory=fail_over_memory
     )
-    _write(comparison, Format.JSON if as_json else output or Format.TEXT)
+    _write(comparison, "json" if as_json else output or "text")
     if any(check.result == "failed" for check in comparison.gate):
-        raise typer.Exit(_REGRESSION_STATUS)
+        sys.exit(_REGRESSION_STATUS)
 
 
 def read_source(path: str) -> "Source":
@@ -92,14 +98,14 @@ def read_file(file: TraceFile, part: int, steps: tuple[int, ...]) -> "Details":
     return read_details(open_analyses(file)[part], steps)
 
 
-def _write(comparison: Comparison, output: Format) -> None:
+def _write(comparison: Comparison, output: str) -> None:
     from tb_trainprof.render.compare.markdown import render_markdown
     from tb_trainprof.render.compare.text import render_comparison
     from tb_trainprof.render.text.terminal import show
 
-    if output == Format.TEXT:
+    if output == "text":
         show(render_comparison(comparison))
-    elif output == Format.MARKDOWN:
+    elif output == "markdown":
         sys.stdout.buffer.write(render_markdown(comparison).encode())
     else:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(comparison)) + b"\n")

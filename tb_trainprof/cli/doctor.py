@@ -2,11 +2,12 @@
 
 import json
 import subprocess
+import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any, Literal, NamedTuple
 
-import typer
+import click
 
 from tb_trainprof.runtime.python import python_running
 
@@ -28,14 +29,15 @@ class Check(NamedTuple):
     text: str
 
 
+@click.command()
 def doctor() -> None:
-    """Check torch, GPU tracing, TensorBoard and the plugin, and say what to do."""
+    """Check torch, GPU tracing, TensorBoard and the plugin."""
     has_failed = False
     for checks in (_recording, _viewing):
         for state, subject, text in checks():
-            typer.echo(f"{state:<7}{subject}: {text}")
+            click.echo(f"{state:<7}{subject}: {text}")
             has_failed |= state == "failed"
-    raise typer.Exit(int(has_failed))
+    sys.exit(int(has_failed))
 
 
 def _ask(code: str) -> dict[str, Any] | str:

@@ -2,31 +2,32 @@
 
 import re
 import sys
-from typing import Annotated
 
+import click
 import msgspec
-from typer import Argument, BadParameter, Option
 
 from tb_trainprof.cli.loading import load_one
+from tb_trainprof.cli.options import json_option, match_option, rank_option
 
 _SIZE = re.compile(r"\s*([0-9]{0,18}\.?[0-9]{1,18})\s*(?:([KMGT])(i?)B?|(B))?\s*", re.IGNORECASE)
 
 
+@click.command()
+@click.argument("path")
+@click.option(
+    "--budget", metavar="SIZE", help="Such as 22GiB or 500MiB. By default, what the device can give."
+)
+@click.option("--device", help="Such as cuda:1. By default the first accelerator.")
+@match_option
+@rank_option
+@json_option
 def fit(
-    path: Annotated[
-        str, Argument(metavar="PATH", help="A trace or a snapshot, or a folder: then its latest.")
-    ],
-    *,
-    budget: Annotated[
-        str | None,
-        Option(metavar="SIZE", help="Such as 22GiB or 500MiB. By default, what the device can give."),
-    ] = None,
-    device: Annotated[str | None, Option(help="Such as cuda:1. By default the first accelerator.")] = None,
-    match: Annotated[str | None, Option(help="Only traces with this text in their path below PATH.")] = None,
-    rank: Annotated[int | None, Option(help="Only traces of this rank.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
+    path: str, budget: str | None, device: str | None, match: str | None, rank: int | None, as_json: bool
 ) -> None:
-    """List the cheapest changes that bring the memory peak under a budget."""
+    """List the cheapest changes that make memory fit a budget.
+
+    PATH is a trace or a snapshot, or a folder, whose latest is taken.
+    """
     from tb_trainprof.advice.rules.memory_plan import plan_memory
     from tb_trainprof.memory.tables import device_memory
     from tb_trainprof.render.text.memory_plan import render_plan
@@ -47,4 +48,4 @@ def _bytes(text: str) -> int:
         power = 0 if is_bytes else " KMGT".index((prefix or "G").upper())
         if size := int(float(number) * (1024 if binary or not prefix else 1000) ** power):
             return size
-    raise BadParameter(f"--budget must be a size above 0, such as 22GiB, not {text!r}")
+    raise click.BadParameter(f"--budget must be a size above 0, such as 22GiB, not {text!r}")

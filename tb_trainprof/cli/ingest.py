@@ -1,15 +1,15 @@
 """`trainprof ingest`"""
 
+import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Annotated
 
-import typer
+import click
 
 from tb_trainprof.cli.loading import Failure, is_passed_over, print_failures, progress_bar
-from tb_trainprof.cli.remark import remark
+from tb_trainprof.cli.remark import INTERRUPTED, remark
 from tb_trainprof.errors import TrainprofError
 from tb_trainprof.loading import ingest as loading
 from tb_trainprof.store import files, layout
@@ -17,24 +17,22 @@ from tb_trainprof.store.discovery import traces_at
 from tb_trainprof.store.summaries import stored_summaries
 from tb_trainprof.units import format_count
 
-_INTERRUPTED = 130  # what a shell reports for Ctrl-C
 _WHAT_A_CLUSTER_NEEDS = (
     ". The scheduler and its workers need tb_trainprof, and workers must see the same path"
 )
 
 
-def ingest(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A trace, or a folder to search for traces.")],
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, not on this machine.")
-    ] = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="How many traces to read at once.")
-    ] = None,
-) -> None:
-    """Summarise every trace that has no summary yet, so that a run of many ranks opens at once."""
+@click.command()
+@click.argument("path")
+@click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, not on this machine.")
+@click.option("--workers", type=click.IntRange(min=1), metavar="N", help="How many traces to read at once.")
+def ingest(path: str, scheduler: str | None, workers: int | None) -> None:
+    """Summarise new traces, so that many ranks open at once.
+
+    PATH is a trace, or a folder to search for traces.
+    """
     if scheduler == "":
-        raise typer.BadParameter("the address is empty", param_hint="--scheduler")
+        raise click.BadParameter("the address is empty", param_hint="--scheduler")
     tally = _Tally(files.absolute(path))
     try:
         found = traces_at(tally.root)
@@ -46,7 +44,7 @@ def ingest(
                     show(count)
     except KeyboardInterrupt:
         remark("stopped. Run the command again to resume")
-        raise typer.Exit(_INTERRUPTED) from None
+        sys.exit(INTERRUPTED)
     finally:
         tally.report()
     if not tally.made and not tally.had:

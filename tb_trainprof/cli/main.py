@@ -1,58 +1,48 @@
 """The `trainprof` command: its subcommands, and the one place where an error becomes an exit code."""
 
 import gc
+import os
+import pkgutil
 import sys
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
-from tb_trainprof.cli.capture import capture
-from tb_trainprof.cli.compare import compare
-from tb_trainprof.cli.doctor import doctor
-from tb_trainprof.cli.fit import fit
-from tb_trainprof.cli.ingest import ingest
-from tb_trainprof.cli.remark import remark
-from tb_trainprof.cli.report import report
-from tb_trainprof.cli.run import CONTEXT_SETTINGS, run
-from tb_trainprof.cli.summary import summary
-from tb_trainprof.cli.table import table
-from tb_trainprof.cli.trial import try_changes
-from tb_trainprof.cli.whatif import whatif
+from tb_trainprof.cli.remark import INTERRUPTED, remark
 from tb_trainprof.errors import TrainprofError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(summary)
-app.command()(table)
-app.command()(whatif)
-app.command()(fit)
-app.command()(compare)
-app.command()(report)
-app.command()(ingest)
-app.command()(capture)
-app.command()(doctor)
-app.command(context_settings=CONTEXT_SETTINGS)(run)
-app.command("try", context_settings=CONTEXT_SETTINGS | {"ignore_unknown_options": True})(try_changes)
+_READERS = ("summary", "table", "whatif", "fit", "compare", "report", "ingest")
+_HOMES = {name: f"{name}:{name}" for name in (*_READERS, "capture", "doctor", "run")} | {
+    "try": "trial:try_changes"
+}
 
 
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        from importlib.metadata import version
+class _Commands(click.Group):
+    """Imports only the command that runs."""
 
-        typer.echo(f"trainprof {version('tb_trainprof')}")
-        raise typer.Exit
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_HOMES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return pkgutil.resolve_name(f"{__package__}.{_HOMES[cmd_name]}") if cmd_name in _HOMES else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
 
 
-@app.callback()
-def _trainprof(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 110})
+@click.version_option(package_name="tb_trainprof", message="trainprof %(version)s", help="Print the version.")
+def app() -> None:
     """See where each PyTorch training step's time and memory go, and what to change."""
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # Imports and decoding make many objects, and next to no cycles.
+    if set(sys.argv[1:2]) & set(_READERS):  # The others pass their environment on to the user's script.
+        gc.set_threshold(100_000)  # Imports and decoding make many objects, and next to no cycles.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin on the core that decodes.
     try:
         app(prog_name="trainprof")
     except TrainprofError as error:

@@ -1,14 +1,13 @@
 """`trainprof report`"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
 from tb_trainprof.advice.recordings import with_growth_between
 from tb_trainprof.cli.compare import read_file, read_source
 from tb_trainprof.cli.loading import print_failures, summaries_of
+from tb_trainprof.cli.options import match_option
 from tb_trainprof.errors import TrainprofError, explain
 from tb_trainprof.ranks.result import RunSummary
 from tb_trainprof.render.text.wording import plain
@@ -18,16 +17,21 @@ from tb_trainprof.summary import TraceSummary
 from tb_trainprof.units import format_bytes, format_names
 
 
-def report(
-    path: Annotated[str, Argument(metavar="PATH", help="A trace, or a folder: its latest run is taken.")],
-    output: Annotated[Path, Option("--output", "-o", help="The file to write.")] = Path("report.html"),
-    match: Annotated[str | None, Option(help="Only traces with this text in their path.")] = None,
-    rank: Annotated[
-        int | None, Option(help="The rank to show in detail. By default a straggler, or else the first.")
-    ] = None,
-    base: Annotated[str | None, Option(metavar="PATH", help="Also compare the run with this one.")] = None,
-) -> None:
-    """Write one HTML file that opens anywhere, offline."""
+@click.command()
+@click.argument("path")
+@click.option(
+    "--output", "-o", type=click.Path(path_type=Path), default="report.html", help="The file to write."
+)
+@match_option
+@click.option(
+    "--rank", type=int, help="The rank to show in detail. By default a straggler, or else the first."
+)
+@click.option("--base", metavar="PATH", help="Also compare the run with this one.")
+def report(path: str, output: Path, match: str | None, rank: int | None, base: str | None) -> None:
+    """Write one HTML file that opens anywhere, offline.
+
+    PATH is a trace, or a folder, whose latest run is taken.
+    """
     from tb_trainprof.advice.ranks.summarize import summarize_ranks
     from tb_trainprof.compare import build
     from tb_trainprof.render.html.data import add_comparison, whole_report
@@ -60,9 +64,9 @@ def report(
         files.write(str(output.resolve()), document)
     except OSError as error:
         raise TrainprofError(f"{output}: {explain(error)}") from error
-    typer.echo(plain(f"Wrote {output} ({format_bytes(len(document))}) from {file.run}/{file.name}"))
+    click.echo(plain(f"Wrote {output} ({format_bytes(len(document))}) from {file.run}/{file.name}"))
     if others := sorted({one.run for one in found} - {file.run}):
-        typer.echo(plain(f"Other runs are not in it: {format_names(others)}. Choose one with --match."))
+        click.echo(plain(f"Other runs are not in it: {format_names(others)}. Choose one with --match."))
 
 
 def _check_output(output: Path, found: list[TraceFile]) -> None:

@@ -4,14 +4,15 @@ import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
 from math import inf
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import msgspec
-import typer
 
 from tb_trainprof.advice.post_mortem import deaths
 from tb_trainprof.advice.recordings import with_growth_between
 from tb_trainprof.cli.loading import Failure, load_summaries, print_failures
+from tb_trainprof.cli.options import json_option
 from tb_trainprof.errors import TrainprofError
 from tb_trainprof.jobs.folder import load_jobs
 from tb_trainprof.jobs.jobs import has_written
@@ -27,11 +28,14 @@ class _Run:
     jobs: RunJobs | None = None
 
 
-def summary(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A trace, or a folder to search for traces.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
-) -> None:
-    """Show where the run's and each step's time goes, what holds memory at the peak, and what to change."""
+@click.command()
+@click.argument("path")
+@json_option
+def summary(path: str, as_json: bool) -> None:
+    """Show where time and memory go, and what to change.
+
+    PATH is a trace, or a folder to search for traces.
+    """
     summaries, failures = load_summaries(path)
     summaries, jobs = with_growth_between(summaries), load_jobs(path)
     if jobs:

@@ -1,14 +1,13 @@
 """`trainprof table`"""
 
 import sys
-from dataclasses import asdict
-from enum import Enum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
+import click
 import msgspec
-from typer import Argument, Option
 
 from tb_trainprof.cli.loading import load_one, print_failures, summaries_of
+from tb_trainprof.cli.options import match_option, rank_option
 from tb_trainprof.cli.remark import remark
 from tb_trainprof.errors import TrainprofError
 from tb_trainprof.render.text.wording import plain
@@ -31,40 +30,44 @@ _NEEDS = {
 }
 
 
-class Format(str, Enum):
-    TEXT = "text"
-    CSV = "csv"
-    JSON = "json"
-    FOLDED = "folded"
-
-
+@click.command()
+@click.argument("name")
+@click.argument("path")
+@click.option(
+    "--format",
+    "output",
+    type=click.Choice(["text", "csv", "json", "folded"]),
+    default="text",
+    help="folded is for the table stacks.",
+)
+@click.option("--step", type=int, help="Only this step.")
+@click.option("--phase", help="Only this phase, such as backward.")
+@click.option("--module", help="Only this module and those within it.")
+@click.option("--operator", help="Only this operator and what it calls.")
+@click.option("--by", help="The grouping, such as shape or stack for operators.")
+@click.option("--device", help="The device whose memory is counted, such as cpu.")
+@click.option("--at-ms", type=float, help="For memory: this moment, not the peak.")
+@click.option("--peak-tflops", type=float, help="The device's peak, for efficiency and mfu.")
+@click.option("--peak-gb-per-s", type=float, help="Its memory bandwidth, for the same.")
+@match_option
+@rank_option
+@click.option("--sort", help="A column to sort by, largest first.")
+@click.option("--limit", type=click.IntRange(min=0), help=f"At most so many rows; {_TEXT_ROWS} for text.")
 def table(
-    name: Annotated[
-        str,
-        Argument(
-            metavar="NAME", help="steps, memory, modules, operators, ranks, ... A wrong name lists all."
-        ),
-    ],
-    path: Annotated[
-        str, Argument(metavar="PATH", help="A trace, or a folder: then its latest trace or run.")
-    ],
-    *,
-    output: Annotated[Format, Option("--format", help="folded is for the table stacks.")] = Format.TEXT,
-    step: Annotated[int | None, Option(help="Only this step.")] = None,
-    phase: Annotated[str | None, Option(help="Only this phase, such as backward.")] = None,
-    module: Annotated[str | None, Option(help="Only this module and those within it.")] = None,
-    operator: Annotated[str | None, Option(help="Only this operator and what it calls.")] = None,
-    by: Annotated[str | None, Option(help="The grouping, such as shape or stack for operators.")] = None,
-    device: Annotated[str | None, Option(help="The device whose memory is counted, such as cpu.")] = None,
-    at_ms: Annotated[float | None, Option(help="For memory: this moment, not the peak.")] = None,
-    peak_tflops: Annotated[float | None, Option(help="The device's peak, for efficiency and mfu.")] = None,
-    peak_gb_per_s: Annotated[float | None, Option(help="Its memory bandwidth, for the same.")] = None,
-    match: Annotated[str | None, Option(help="Only traces with this text in their path below PATH.")] = None,
-    rank: Annotated[int | None, Option(help="Only traces of this rank.")] = None,
-    sort: Annotated[str | None, Option(help="A column to sort by, largest first.")] = None,
-    limit: Annotated[int | None, Option(min=0, help=f"At most so many rows; {_TEXT_ROWS} for text.")] = None,
+    name: str,
+    path: str,
+    output: str,
+    match: str | None,
+    rank: int | None,
+    sort: str | None,
+    limit: int | None,
+    **filters: Any,
 ) -> None:
-    """Print one of the page's tables."""
+    """Print one of the page's tables.
+
+    NAME is steps, memory, modules, operators, ranks, ... A wrong name lists them all. PATH is a trace, or a
+    folder, whose latest trace or run is taken.
+    """
     from tb_trainprof.api.profile import TABLE_NAMES
     from tb_trainprof.jobs.folder import load_jobs
     from tb_trainprof.jobs.tables import BUDGET_TABLE, budget_table
@@ -73,40 +76,26 @@ def table(
     from tb_trainprof.step.query import Query
 
     check_name(name, TABLE_NAMES)  # before a long read
-    query = Query(
-        step=step,
-        phase=phase,
-        module=module,
-        operator=operator,
-        by=by,
-        device=device,
-        at_ms=at_ms,
-        peak_tflops=peak_tflops,
-        peak_gb_per_s=peak_gb_per_s,
-    )
+    query = Query(**filters)
     if name == BUDGET_TABLE and (
         runs := [run for key, run in load_jobs(path).items() if (match or "") in key]
     ):
         latest = max(runs, key=lambda run: run.job.started_ns if run.job else 0)
         whole = budget_table(latest, rank)  # A job may have no trace yet.
+    elif name in RUN_TABLES:
+        whole = _of_run(name, query, path, match, rank)
     else:
-        whole = (_of_run if name in RUN_TABLES else _of_trace)(name, query, path, match, rank)
+        whole = load_one(path, match, rank).table(name, **filters)
     rows = arrange(whole, None, sort, descending=True)
     if limit is not None:
         rows = rows.head(limit)
-    elif output == Format.TEXT:
+    elif output == "text":
         rows = rows.head(_TEXT_ROWS)
     _write(rows, output)
-    if whole.is_empty() and output == Format.TEXT:
+    if whole.is_empty() and output == "text":
         remark("no rows" + (f"; this table needs {_NEEDS[name]}" if name in _NEEDS else ""))
     if limit is None and rows.height < whole.height:
         remark(f"{rows.height} of {whole.height:,} rows; --limit or --format csv gives more")
-
-
-def _of_trace(name: str, query: "Query", path: str, match: str | None, rank: int | None) -> "pl.DataFrame":
-    options = asdict(query)
-    del options["per_step"]  # Only the page has it.
-    return load_one(path, match, rank).table(name, **options)
 
 
 def _of_run(name: str, query: "Query", path: str, match: str | None, rank: int | None) -> "pl.DataFrame":
@@ -128,16 +117,16 @@ def _of_run(name: str, query: "Query", path: str, match: str | None, rank: int |
     return compute_run_table(run, name, query, rank)
 
 
-def _write(rows: "pl.DataFrame", output: Format) -> None:
+def _write(rows: "pl.DataFrame", output: str) -> None:
     from tb_trainprof.render.tables import to_csv, to_folded
     from tb_trainprof.render.text.table import table_lines
 
-    if output == Format.JSON:
+    if output == "json":
         content = msgspec.json.format(msgspec.json.encode(rows.to_dicts())) + b"\n"
-    elif output == Format.TEXT:
+    elif output == "text":
         content = "\n".join([*table_lines(rows), ""]).encode(sys.stdout.encoding, errors="replace")
     else:
-        text = to_csv(rows) if output == Format.CSV else to_folded(rows)
+        text = to_csv(rows) if output == "csv" else to_folded(rows)
         content = ("\n".join(map(plain, text.split("\n"))) if sys.stdout.isatty() else text).encode()
     sys.stdout.buffer.write(content)
     sys.stdout.flush()

@@ -2,12 +2,13 @@
 
 import math
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
+import click
 import msgspec
-from typer import Argument, BadParameter, Option
 
 from tb_trainprof.cli.loading import load_one, load_ranks
+from tb_trainprof.cli.options import json_option, match_option, rank_option
 from tb_trainprof.errors import TrainprofError
 from tb_trainprof.render.text.what_if import what_if_lines
 from tb_trainprof.summary import WhatIf
@@ -15,53 +16,66 @@ from tb_trainprof.summary import WhatIf
 if TYPE_CHECKING:
     from tb_trainprof.model.factors import Factors
 
-Texts = list[str] | None
+Texts = tuple[str, ...]
 
 
+@click.command()
+@click.argument("path")
+@click.option("--phase", multiple=True, metavar="NAME=F", help="A phase's CPU time and kernels.")
+@click.option("--kernel", multiple=True, metavar="REGEX=F", help="The kernels and copies that match.")
+@click.option("--operator", multiple=True, metavar="REGEX=F", help="Operators or labels, and their kernels.")
+@click.option("--module", multiple=True, metavar="PATH=F", help="A module's forward and backward.")
+@click.option("--host", multiple=True, metavar="F", help="All CPU time that is not a wait.")
+@click.option("--communication", multiple=True, metavar="F", help="All collectives.")
+@click.option("--without-syncs", is_flag=True, help="The CPU never waits for the GPU.")
+@click.option(
+    "--balanced", is_flag=True, help="Every forward pass of a run takes their mean, and so does backward."
+)
+@click.option(
+    "--like-peers",
+    type=int,
+    multiple=True,
+    metavar="RANK",
+    help="This rank is as quick as those with the same job.",
+)
+@match_option
+@rank_option
+@json_option
 def whatif(
-    path: Annotated[
-        str,
-        Argument(metavar="PATH", help="A trace, or a folder: its latest trace, or all ranks of that run."),
-    ],
-    *,
-    phase: Annotated[Texts, Option(metavar="NAME=F", help="A phase's CPU time and kernels.")] = None,
-    kernel: Annotated[Texts, Option(metavar="REGEX=F", help="The kernels and copies that match.")] = None,
-    operator: Annotated[
-        Texts, Option(metavar="REGEX=F", help="Operators or labels, and their kernels.")
-    ] = None,
-    module: Annotated[Texts, Option(metavar="PATH=F", help="A module's forward and backward.")] = None,
-    host: Annotated[Texts, Option(metavar="F", help="All CPU time that is not a wait.")] = None,
-    communication: Annotated[Texts, Option(metavar="F", help="All collectives.")] = None,
-    without_syncs: Annotated[
-        bool, Option("--without-syncs", help="The CPU never waits for the GPU.")
-    ] = False,
-    balanced: Annotated[
-        bool, Option("--balanced", help="Every forward pass of a run takes their mean, and so does backward.")
-    ] = False,
-    like_peers: Annotated[
-        list[int] | None, Option(metavar="RANK", help="This rank is as quick as those with the same job.")
-    ] = None,
-    match: Annotated[str | None, Option(help="Only traces with this text in their path below PATH.")] = None,
-    rank: Annotated[int | None, Option(help="Only traces of this rank.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    path: str,
+    phase: Texts,
+    kernel: Texts,
+    operator: Texts,
+    module: Texts,
+    host: Texts,
+    communication: Texts,
+    without_syncs: bool,
+    balanced: bool,
+    like_peers: tuple[int, ...],
+    match: str | None,
+    rank: int | None,
+    as_json: bool,
 ) -> None:
-    """Predict a step's time. F multiplies durations, so 0 removes. Options repeat and combine."""
+    """Predict a step's time. F multiplies durations, so 0 removes. Options repeat and combine.
+
+    PATH is a trace, or a folder: then its latest trace, or all ranks of that run.
+    """
     from tb_trainprof.model.factors import Factors, read_factor, read_pairs
 
     try:
         factors = Factors(
-            phase=read_pairs(phase or []),
-            kernel=read_pairs(kernel or []),
-            operator=read_pairs(operator or []),
-            module=read_pairs(module or []),
-            host=math.prod(map(read_factor, host or [])),
-            communication=math.prod(map(read_factor, communication or [])),
+            phase=read_pairs(phase),
+            kernel=read_pairs(kernel),
+            operator=read_pairs(operator),
+            module=read_pairs(module),
+            host=math.prod(map(read_factor, host)),
+            communication=math.prod(map(read_factor, communication)),
             without_syncs=without_syncs,
             balanced=balanced,
-            like_peers=tuple(like_peers or ()),
+            like_peers=like_peers,
         )
     except TrainprofError as error:
-        raise BadParameter(str(error)) from error
+        raise click.BadParameter(str(error)) from error
     result = _predict(path, match, rank, factors)
     if as_json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
@@ -74,7 +88,9 @@ def _predict(path: str, match: str | None, rank: int | None, factors: "Factors")
     from tb_trainprof.advice.what_if import what_if
 
     if factors.needs_run and rank is not None:
-        raise BadParameter("--balanced and --like-peers change all ranks together, so they take no --rank")
+        raise click.BadParameter(
+            "--balanced and --like-peers change all ranks together, so they take no --rank"
+        )
     if factors.needs_run or (rank is None and not factors.needs_events):
         run = load_ranks(path, match)
         if factors.needs_run or run.replay:

@@ -64,7 +64,7 @@ def read_factor(value: object) -> float:
     return factor
 
 
-def read_pairs(pairs: Mapping[str, float] | list[str]) -> Pairs:
+def read_pairs(pairs: Mapping[str, float] | tuple[str, ...]) -> Pairs:
     """From a mapping, or from texts such as `forward=0.5`."""
     if isinstance(pairs, Mapping):
         return tuple((name, read_factor(factor)) for name, factor in pairs.items())

@@ -11,7 +11,6 @@ from pathlib import Path
 from unittest.mock import patch
 
 import tomli
-import typer
 from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.core.core_plugin import CorePluginLoader
 from tensorboard.program import TensorBoard
@@ -23,7 +22,7 @@ from tb_trainprof.plugin.loader import TrainprofLoader
 from tests.browser.harness import wait_for
 from tests.docs.manual import ROOT
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = {name: app.get_command(None, name) for name in app.list_commands(None)}
 
 
 def split(line):

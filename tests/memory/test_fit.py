@@ -151,7 +151,7 @@ def test_modules_roll_up_to_their_block():
 
 
 def test_the_real_pair_of_cross_entropies(shared):
-    from typer.testing import CliRunner
+    from click.testing import CliRunner
 
     from tb_trainprof.cli.main import app
 
