@@ -1,7 +1,7 @@
 """A user's what-if, as edits of the graph."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -64,7 +64,7 @@ def read_factor(value: object) -> float:
     return factor
 
 
-def read_pairs(pairs: Mapping[str, float] | tuple[str, ...]) -> Pairs:
+def read_pairs(pairs: Mapping[str, float] | Sequence[str]) -> Pairs:
     """From a mapping, or from texts such as `forward=0.5`."""
     if isinstance(pairs, Mapping):
         return tuple((name, read_factor(factor)) for name, factor in pairs.items())

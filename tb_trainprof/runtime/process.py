@@ -8,13 +8,11 @@ import pickle
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import psutil
 
 from tb_trainprof.errors import TrainprofError, WorkerLostError
 from tb_trainprof.runtime.python import python_running
@@ -44,6 +42,8 @@ def _setting(name: str, default: float) -> float:
 
 
 def _memory_limit() -> int:
+    import psutil  # Here and below, because a reader's first process should start without delay.
+
     return int(_setting("TRAINPROF_WORKER_MEMORY_MB", psutil.virtual_memory().total / 2**20 / 2) * 2**20)
 
 
@@ -99,17 +99,25 @@ class WorkerProcess:
 
     def receive(self, progress: Callable[[float], None] = lambda fraction: None) -> Any:
         """The result of the oldest call. Every failure is a TrainprofError."""
+        while (reply := self._reply())[0] == "progress":
+            progress(reply[1])
+        return reply[1]
+
+    def updates(self) -> Iterator[Any]:
+        """All that the oldest call passes to its `progress`, as it comes. The process is closed after it."""
+        while (reply := self._reply())[0] == "progress":
+            yield reply[1]
+        self.close()
+
+    def _reply(self) -> tuple[str, Any]:
         try:
             kind, value = pickle.load(self._replies)
-            while kind == "progress":
-                progress(value)
-                kind, value = pickle.load(self._replies)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
             cause = self._cause_of_death()
             raise (TrainprofError if self._killed_because else WorkerLostError)(cause) from error
         if kind == "error":
             raise value
-        return value
+        return kind, value
 
     def kill(self, because: str) -> None:
         self._killed_because = because
@@ -123,6 +131,8 @@ class WorkerProcess:
             self._calls.close()
 
     def _watch(self, budget: Budget, finished: threading.Event) -> None:
+        import psutil
+
         memory, seconds = budget.memory_bytes, budget.seconds_per_call
         deadline = time.monotonic() + seconds
         with suppress(psutil.Error):

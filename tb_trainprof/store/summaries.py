@@ -1,6 +1,8 @@
 """A trace's summaries, one for each rank in the file. Reading stored ones imports no Polars."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
 
 import msgspec
 
@@ -93,13 +95,15 @@ def save_in_cache(file: TraceFile, summary: SummaryFile) -> None:
 def _compute(
     file: TraceFile, progress: Callable[[float], None] | None, keep_tables: bool = True
 ) -> SummaryFile:
-    from tb_trainprof.advice.summarize import summarize
-    from tb_trainprof.step.analysis import Analysis
     from tb_trainprof.store.tables import open_traces
 
     facts = cache.load_facts(file)
     on_read = (lambda fraction: progress(fraction * _READING_SHARE)) if progress else None
-    with open_traces(file, on_read, keep=keep_tables) as traces:
+    import_analysis = partial(import_module, "tb_trainprof.advice.summarize")
+    with open_traces(file, on_read, keep=keep_tables, meanwhile=import_analysis) as traces:
+        from tb_trainprof.advice.summarize import summarize
+        from tb_trainprof.step.analysis import Analysis
+
         summaries = [summarize(Analysis(trace, facts)) for trace in traces]
     return SummaryFile(SUMMARY_FORMAT, cache.summary_key(file), facts, _locate(summaries, file))
 

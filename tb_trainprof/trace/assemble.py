@@ -9,7 +9,7 @@ from tb_trainprof.trace import ascend, names, normalise
 from tb_trainprof.trace.checks.check import checked
 from tb_trainprof.trace.collect import Collector
 from tb_trainprof.trace.groups import with_groups
-from tb_trainprof.trace.header import damage_warnings
+from tb_trainprof.trace.header import damage_warnings, read_header, top_level
 from tb_trainprof.trace.merged import Tables, split_merged
 from tb_trainprof.trace.ranges import pair_edges, with_paired_durations, without_bad_times
 from tb_trainprof.trace.tables import Header, Trace
@@ -21,7 +21,9 @@ _SHARED_GPU = Notice(
 )
 
 
-def assemble(collector: Collector, header: Header) -> list[Trace]:
+def assemble(collector: Collector) -> list[Trace]:
+    header = read_header(top_level(collector.envelope, collector.counts))
+    header.cut_off = collector.envelope.cut_off
     tables = _sound_tables(collector)
     if all(table.is_empty() for table in tables.values()):
         cause = "it is cut off before its first event" if header.cut_off else "it holds no events with times"

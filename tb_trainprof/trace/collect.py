@@ -1,6 +1,7 @@
 """Gathers decoded chunks into one raw table for each kind of event."""
 
 import re
+from array import array
 from collections import Counter, defaultdict
 from functools import cached_property
 from typing import Any
@@ -8,39 +9,72 @@ from typing import Any
 import msgspec
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from tb_trainprof.trace.chunks import Envelope
 from tb_trainprof.trace.decode import Columns, Decoded, TrackKey
-from tb_trainprof.trace.schema import COLUMNS
-from tb_trainprof.trace.times import NULL
+from tb_trainprof.trace.numbers import LARGEST_US, Column
+from tb_trainprof.trace.schema import COLUMNS, NULL
 
+# By an array's type code.
+_MISSING: dict[str, Any] = {"I": 0, "q": NULL, "d": np.nan, "B": 0}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 # A path such as C:\new\train.py is valid JSON by accident.
 _ESCAPED_PATH = re.compile(r"\A[^(]*[\b\f\n\r\t][^(]*\.py(?=\(\d+\))")
 _BACKSLASHES = str.maketrans({"\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
 
+class _Rows:
+    """Columns that grow. One that only some chunks have is filled up for the others."""
+
+    def __init__(self) -> None:
+        self.columns: Columns = {}
+        self.count = 0
+
+    def extend(self, columns: Columns) -> None:
+        for name, values in columns.items():
+            if name not in self.columns:
+                self.columns[name] = array(values.typecode)
+            self._filled(name).extend(values)
+        self.count += len(columns["track"])
+
+    def _filled(self, name: str) -> Column:
+        column = self.columns[name]
+        if len(column) < self.count:
+            column.extend(array(column.typecode, [_MISSING[column.typecode]]) * (self.count - len(column)))
+        return column
+
+    def pop(self, name: str) -> NDArray[Any]:
+        self._filled(name)
+        return np.asarray(self.columns.pop(name))
+
+
 class Collector:
     def __init__(self) -> None:
+        self.envelope = Envelope()
         self.tracks: dict[TrackKey, int] = {}
         self.thread_names: dict[TrackKey, str] = {}
         self.process_names: dict[str, str] = {}
         self.counts: Counter[str] = Counter()
         self._texts: dict[str | None, int] = {None: 0}
         self._known: dict[Any, int] = {}
-        self._parts: defaultdict[tuple[str, str], list[Columns]] = defaultdict(list)
+        self._rows: defaultdict[tuple[str, str], _Rows] = defaultdict(_Rows)
 
     def add(self, chunk: Decoded) -> None:
-        texts = np.array([self._text_number(text) for text in chunk.texts], np.uint32)
-        tracks = [self.tracks.setdefault(_plain_track(key), len(self.tracks)) for key in chunk.tracks]
-        halves = {("edge", ""): chunk.edges, ("flow", ""): chunk.flows}
-        parts = chunk.categories | {key: columns for key, columns in halves.items() if columns}
-        for key, columns in parts.items():
-            track = np.array(tracks, np.int32)[columns.pop("track")]
-            shared = {name: texts[v] if v.dtype == np.uint32 else v for name, v in columns.items()}
-            self._parts[key].append(shared | {"track": track})
+        known = self._known
+        texts = np.array([known.get(text) or self._text_number(text) for text in chunk.texts], np.uint32)
+        plain = map(_plain_track, chunk.tracks)
+        tracks = np.array([self.tracks.setdefault(key, len(self.tracks)) for key in plain], np.uint32)
+        for key, columns in chunk.tables.items():
+            for name, values in columns.items():
+                if values.typecode == "I":
+                    numbers = np.frombuffer(values, np.uint32)
+                    numbers[:] = (tracks if name == "track" else texts).take(numbers)
+            self._rows[key].extend(columns)
         self.thread_names |= {_plain_track(key): name for key, name in chunk.thread_names.items()}
         self.process_names |= chunk.process_names
-        self.counts += chunk.counts
+        self.counts.update(chunk.counts)
+        self.envelope = chunk.envelope or self.envelope
 
     def take(self, *kinds: str) -> pl.DataFrame:
         """All events of these kinds, with `kind`, `category`, and every column that one of them can have.
@@ -52,50 +86,66 @@ class Collector:
         schema: dict[str, Any] = {"track": pl.Int32, "start": pl.Int64, "duration": pl.Int64}
         schema |= dict.fromkeys(["name", "kind", "category"], texts.dtype)
         schema |= {name: types[type_] for kind in kinds for name, type_ in COLUMNS.get(kind, {}).items()}
-        parts = []
-        for kind, category in sorted(key for key in self._parts if key[0] in kinds):
-            for part in self._parts.pop((kind, category)):
-                for name, text in (("kind", kind), ("category", category)):
-                    part[name] = np.full(len(part["track"]), self._texts[text], np.uint32)
-                parts.append(part)
-        table = _joined(parts, texts) if parts else pl.DataFrame(schema=schema)
-        missing = [pl.lit(None, schema[name]).alias(name) for name in schema if name not in table]
-        return table.with_columns(missing).select(*schema, pl.exclude(schema))
+        keys = sorted(key for key in self._rows if key[0] in kinds)
+        parts = [self._rows.pop(key) for key in keys]
+        counts = [part.count for part in parts]
+        arrays = _joined(parts)
+        for name, of_parts in zip(("kind", "category"), zip(*keys, strict=True), strict=False):
+            arrays[name] = np.array([self._texts[text] for text in of_parts], np.uint32).repeat(counts)
+        columns = {name: _series(name, arrays.pop(name), texts) for name in list(arrays)}
+        absent = {name: pl.Series(dtype=schema[name]).clear(sum(counts)) for name in schema.keys() - columns}
+        return pl.DataFrame(schema | columns | absent)
 
     @cached_property
     def _enumerated(self) -> pl.Series:
-        for text in (*COLUMNS, *(text for key in self._parts for text in key)):
+        for text in (*COLUMNS, *(text for key in self._rows for text in key)):
             self._texts.setdefault(text, len(self._texts))
         texts = pl.Series(list(self._texts), dtype=pl.String)
         return texts.cast(pl.Enum(texts.drop_nulls().sort()))
 
     def _text_number(self, text: Any) -> int:
-        number = self._known.get(text)
-        if number is None:
-            number = self._texts.setdefault(_plain_text(text), len(self._texts))
-            if not (isinstance(text, str) and " at 0x" in text):  # these never stop being new
-                self._known[text] = number
+        number = self._texts.setdefault(_plain_text(text), len(self._texts))
+        if not (isinstance(text, str) and " at 0x" in text):  # these never stop being new
+            self._known[text] = number
         return number
 
 
-def _joined(parts: list[Columns], texts: pl.Series) -> pl.DataFrame:
-    lengths = [len(part["track"]) for part in parts]
-    columns = []
-    for name, dtype in {name: values.dtype for part in parts for name, values in part.items()}.items():
-        missing = {"u": 0, "i": NULL, "f": np.nan, "b": False}[dtype.kind]
+def to_nanoseconds(micros: NDArray[np.float64]) -> NDArray[np.int64]:
+    """The whole and the fractional part are converted apart, which is exact."""
+    unknown = ~(np.abs(micros) < LARGEST_US)
+    micros[unknown] = 0
+    whole = np.floor(micros)
+    micros -= whole
+    micros *= 1000
+    nanos = whole.astype(np.int64)
+    nanos *= 1000
+    nanos += np.rint(micros, out=micros).astype(np.int64)
+    nanos[unknown] = NULL
+    return nanos
+
+
+def _joined(parts: list[_Rows]) -> dict[str, NDArray[Any]]:
+    arrays = {}
+    for name, code in {name: one.typecode for part in parts for name, one in part.columns.items()}.items():
         pieces = [
-            part.pop(name) if name in part else np.full(length, missing, dtype)
-            for part, length in zip(parts, lengths, strict=True)
+            part.pop(name) if name in part.columns else np.full(part.count, _MISSING[code], code)
+            for part in parts
         ]
-        values = np.concatenate(pieces)
-        column = pl.Series(name, values)
-        if dtype.kind == "u":
-            column = texts.gather(values).alias(name)
-        elif dtype in (np.int64, np.float64):
-            absent = values == NULL if dtype.kind == "i" else ~np.isfinite(values)
-            column = column.set(pl.Series(absent), None) if absent.any() else column
-        columns.append(column)
-    return pl.DataFrame(columns)
+        arrays[name] = np.concatenate(pieces)
+    for name in ("start", "duration"):
+        if f"{name}_us" in arrays:
+            nanos = to_nanoseconds(arrays.pop(f"{name}_us"))
+            arrays[name] = np.maximum(arrays[name], nanos) if name in arrays else nanos  # One is NULL.
+    return arrays
+
+
+def _series(name: str, values: NDArray[Any], texts: pl.Series) -> pl.Series:
+    if name in ("track", "begins"):
+        return pl.Series(values.view(np.int32 if name == "track" else bool))
+    if values.dtype == np.uint32:
+        return texts[values]
+    absent = values == NULL if values.dtype == np.int64 else ~np.isfinite(values)
+    return pl.Series(values).set(pl.Series(absent), None) if absent.any() else pl.Series(values)
 
 
 def _plain_text(text: Any) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tb_trainprof.summary import Notice
-from tb_trainprof.trace.chunks import Chunks
+from tb_trainprof.trace.chunks import Envelope
 from tb_trainprof.trace.groups import read_members
 from tb_trainprof.trace.lenient import Parser
 from tb_trainprof.trace.repair import UNREADABLE, check_nesting
@@ -17,9 +17,11 @@ from tb_trainprof.units import format_count
 T = TypeVar("T")
 
 
-def top_level(chunks: Chunks, counts: Counter[str]) -> dict[str, Any]:
+def top_level(envelope: Envelope, counts: Counter[str]) -> dict[str, Any]:
     """The file's top-level object, with an empty list of events."""
-    text = chunks.before + (chunks.after or (b"]" if chunks.before.lstrip().startswith(b"[") else b"]}"))
+    text = envelope.before + (
+        envelope.after or (b"]" if envelope.before.lstrip().startswith(b"[") else b"]}")
+    )
     check_nesting(text)
     try:
         top = json.loads(text)

@@ -11,11 +11,11 @@ from tb_trainprof.trace.decode import Decoded, decode
 
 # A process that falls asleep between chunks gains nothing, so the next ones wait in its pipe.
 _IN_FLIGHT = 3
-_PIPE_BYTES = 2**20
+PIPE_BYTES = 2**20
 _MOST_WAITING = 32
 
 
-def decode_all(chunks: Iterable[bytes], helpers: int) -> Iterator[Decoded]:
+def decode_all(chunks: Iterable[bytes | Decoded], helpers: int) -> Iterator[Decoded]:
     """In order. A chunk goes to a process that has room for it, and else is decoded here."""
     waiting: deque[Future[Decoded] | Decoded] = deque()
     with ExitStack() as stack:
@@ -24,7 +24,10 @@ def decode_all(chunks: Iterable[bytes], helpers: int) -> Iterator[Decoded]:
             processes += [stack.enter_context(closing(_Decoder())) for _ in range(helpers)]
         for chunk in chunks:
             free = next((process for process in processes if process.has_room()), None)
-            waiting.append(free.submit(chunk) if free else decode(chunk))
+            if isinstance(chunk, Decoded):
+                waiting.append(chunk)
+            else:
+                waiting.append(free.submit(chunk) if free else decode(chunk))
             while waiting and (len(waiting) > _MOST_WAITING or _is_done(waiting[0])):
                 yield _result(waiting.popleft())
         yield from map(_result, waiting)
@@ -42,7 +45,7 @@ class _Decoder:
     """A worker process with several chunks under way. What it fails at is decoded here."""
 
     def __init__(self) -> None:
-        self._process = WorkerProcess(threads=1, niceness=0, pipe_bytes=_PIPE_BYTES)
+        self._process = WorkerProcess(threads=1, niceness=0, pipe_bytes=PIPE_BYTES)
         self._failed = False
         self._reader = ThreadPoolExecutor(max_workers=1)
         self._answers: deque[Future[Decoded]] = deque(maxlen=_IN_FLIGHT)

@@ -1,47 +1,78 @@
 """Reads a trace file into tables, a chunk at a time."""
 
-from collections.abc import Callable
-from typing import BinaryIO
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, BinaryIO
 
-import polars as pl
-
-from tb_trainprof.errors import TrainprofError
-from tb_trainprof.trace.assemble import assemble
-from tb_trainprof.trace.chunks import Chunks
-from tb_trainprof.trace.collect import Collector
-from tb_trainprof.trace.header import read_header, top_level
+from tb_trainprof.errors import TrainprofError, WorkerLostError
+from tb_trainprof.runtime.process import WorkerProcess
+from tb_trainprof.trace.chunks import CHUNK_BYTES
+from tb_trainprof.trace.decode import Decoded
 from tb_trainprof.trace.packing import SIGNATURE_BYTES, explain_packing, packing_of
-from tb_trainprof.trace.parallel import decode_all
+from tb_trainprof.trace.parallel import PIPE_BYTES, decode_all
+from tb_trainprof.trace.read_ahead import Piece, pieces_of
 from tb_trainprof.trace.sniff import first_bytes, is_pickle
-from tb_trainprof.trace.tables import Trace
 from tb_trainprof.trace.text import Text
 
-# A chunk and its decoded events then fit in a core's cache; chunks of 1 MiB take half as long again.
-CHUNK_BYTES = 2**18
-# A process takes as long to start as 40 MB take to decode. Beyond three, reading is the limit.
-_BYTES_PER_HELPER = 40 * 2**20
+if TYPE_CHECKING:
+    from tb_trainprof.trace.tables import Trace
+
+Progress = Callable[[float], None]
+
+# A process takes as long to start as this much takes to decode. Beyond three, reading is the limit.
+_BYTES_PER_HELPER = 16 * 2**20
 _MOST_HELPERS = 3
 
 
 def read_traces(
-    stream: BinaryIO, progress: Callable[[float], None] | None = None, chunk_bytes: int = CHUNK_BYTES
-) -> list[Trace]:
-    """One trace for each process in the file. `progress` gets the fraction that has been read."""
+    stream: BinaryIO,
+    progress: Progress | None = None,
+    chunk_bytes: int = CHUNK_BYTES,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> "list[Trace]":
+    """One trace for each process in the file. `progress` gets the fraction that has been read.
+
+    `meanwhile` is for work that can be done while another process reads ahead, such as imports.
+    """
     if packing := packing_of(first_bytes(stream, SIGNATURE_BYTES)):
         raise TrainprofError(explain_packing(packing))
     if is_pickle(stream):
         from tb_trainprof.trace.snapshot.reader import read_snapshot
 
         return [read_snapshot(Text(stream, CHUNK_BYTES))]
-    text = Text(stream, chunk_bytes)
-    chunks = Chunks(text)
+    helpers = min(Text(stream, chunk_bytes).expected_size // _BYTES_PER_HELPER, _cores() - 1, _MOST_HELPERS)
+    if helpers and isinstance(getattr(stream, "raw", None), io.FileIO):
+        with (
+            suppress(OSError, WorkerLostError),
+            closing(WorkerProcess(threads=1, niceness=0, pipe_bytes=PIPE_BYTES)) as process,
+        ):
+            process.send("tb_trainprof.trace.read_ahead:read_in_worker", (stream.name, chunk_bytes))
+            meanwhile()
+            return _traces(process.updates(), helpers - 1, progress)
+    return _traces(pieces_of(stream, chunk_bytes), helpers, progress)
+
+
+def _cores() -> int:
+    """As many as Polars will use, without importing it."""
+    limit = os.environ.get("POLARS_MAX_THREADS", "")
+    if limit.isdecimal():
+        return max(int(limit), 1)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _traces(pieces: Iterable[Piece], helpers: int, progress: Progress | None) -> "list[Trace]":
+    from tb_trainprof.trace.assemble import assemble
+    from tb_trainprof.trace.collect import Collector
+
+    def chunks() -> Iterator[bytes | Decoded]:
+        for chunk, fraction in pieces:
+            yield chunk
+            if progress:
+                progress(fraction)
+
     collector = Collector()
-    helpers = min(text.expected_size // _BYTES_PER_HELPER, pl.thread_pool_size() - 1, _MOST_HELPERS)
-    for decoded in decode_all(chunks, helpers):
+    for decoded in decode_all(chunks(), helpers):
         collector.add(decoded)
-        if progress:
-            progress(min(stream.tell() / text.size, 1.0))
-    collector.counts["gzip"] = text.broken
-    header = read_header(top_level(chunks, collector.counts))
-    header.cut_off = chunks.cut_off
-    return assemble(collector, header)
+    return assemble(collector)

@@ -1,11 +1,11 @@
 """Rewrites a damaged chunk as valid JSON, event by event."""
 
 import itertools
+from array import array
 from collections import Counter
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from tb_trainprof.trace.chunks import EVENT_START
 from tb_trainprof.trace.lenient import Parser
@@ -19,6 +19,7 @@ UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _decode_event = msgspec.json.Decoder(Event, strict=False).decode
 _STRINGS = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_UP_OR_DOWN = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _TIME_KEY = re.compile(rb'"ts"\s*:')
 
 
@@ -46,9 +47,8 @@ def repair(chunk: bytes, counts: Counter[str]) -> bytes:
 def check_nesting(text: bytes) -> None:
     if text.count(b"[") + text.count(b"{") <= NESTING.value:
         return
-    brackets = np.frombuffer(_STRINGS.sub(b"", text).translate(None, _NOT_BRACKETS), np.uint8)
-    opens = (brackets == ord("[")) | (brackets == ord("{"))
-    if np.cumsum(opens.astype(np.int8) * 2 - 1, dtype=np.int32).max(initial=0) > NESTING.value:
+    moves = array("b", _STRINGS.sub(b"", text).translate(_UP_OR_DOWN, _NOT_BRACKETS))
+    if any(map(NESTING.value.__lt__, itertools.accumulate(moves))):
         NESTING.refuse()
 
 

@@ -10,14 +10,14 @@ import msgspec
 import numpy as np
 
 from tb_trainprof.errors import TrainprofError
-from tb_trainprof.trace.chunks import Chunks
+from tb_trainprof.trace.chunks import CHUNK_BYTES, Chunks
+from tb_trainprof.trace.collect import to_nanoseconds
 from tb_trainprof.trace.decode import valid_events
 from tb_trainprof.trace.header import top_level
-from tb_trainprof.trace.reader import CHUNK_BYTES
-from tb_trainprof.trace.schema import Event
+from tb_trainprof.trace.numbers import microseconds, nanoseconds
+from tb_trainprof.trace.schema import NULL, Event
 from tb_trainprof.trace.sniff import is_pickle
 from tb_trainprof.trace.text import Text
-from tb_trainprof.trace.times import NULL, text_to_nanoseconds, to_nanoseconds
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 # Names of threads, and the halves of ranges, which mean nothing without each other.
@@ -43,7 +43,7 @@ def rewrite(stream: BinaryIO, between: tuple[int, int] | None = None) -> Iterato
             yield separator + kept.decode(errors="replace").encode()
             separator = b",\n"
     yield b"]"
-    for key, value in top_level(chunks, counts).items():
+    for key, value in top_level(chunks.envelope, counts).items():
         if key != "traceEvents":
             finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
             yield f",\n{json.dumps(key)}:{json.dumps(finite)}".encode()
@@ -51,13 +51,14 @@ def rewrite(stream: BinaryIO, between: tuple[int, int] | None = None) -> Iterato
 
 
 def _overlapping(events: list[Event], first: int, last: int) -> list[bool]:
-    start = _nanoseconds([event.ts for event in events])
-    end = start + np.maximum(_nanoseconds([event.dur for event in events]), 0)
+    start, duration = _times([event.ts for event in events], [event.dur for event in events])
+    end = start + np.maximum(duration, 0)
     overlaps = (start != NULL) & (start < last) & ((end > first) | (start == first))
     spans_recording = np.array([event.cat == "Trace" for event in events])
     return list((overlaps & ~spans_recording) | np.isin([event.ph for event in events], _ALWAYS_KEPT))
 
 
-def _nanoseconds(values: list[object]) -> np.ndarray:
-    times = to_nanoseconds(values)
-    return np.array([text_to_nanoseconds(str(value)) for value in values]) if times is None else times
+def _times(starts: list[object], durations: list[object]) -> list[np.ndarray]:
+    if columns := microseconds(starts, durations):
+        return [to_nanoseconds(np.asarray(column)) for column in columns]
+    return [np.array([nanoseconds(str(value)) for value in values]) for values in (starts, durations)]

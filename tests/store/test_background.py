@@ -3,7 +3,7 @@ from contextlib import closing
 from tb_trainprof.loading.background import BackgroundLoader
 from tb_trainprof.runtime.process import Budget
 from tb_trainprof.store.discovery import trace_file
-from tb_trainprof.store.tables import has_tables
+from tb_trainprof.store.manifest import has_tables
 from tests.store.helpers import copy_case, until, worker_processes
 
 
