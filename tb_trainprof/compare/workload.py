@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 import polars as pl
 
-from tb_trainprof.events.arrays import Mask
+from tb_trainprof.events.arrays import Mask, among
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.memory.device import device_memories
 from tb_trainprof.memory.roles import ROLES
@@ -97,7 +97,7 @@ def _layer_and_rows(name: str, dims: list[Shape]) -> tuple[Layer, int]:
 
 def _copies(analysis: Analysis, index: int) -> list[int]:
     work = analysis.work
-    chosen = (work.step == index) & np.isin(work.phase, [Phase.DATA, Phase.FORWARD])
+    chosen = (work.step == index) & among(work.phase, [Phase.DATA, Phase.FORWARD])
     if not chosen.any():
         return []
     to_device = (analysis.cached(describe_work)["direction"] == "host to device").fill_null(False).to_numpy()

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tb_trainprof.events.arrays import NONE, Ints, Mask
+from tb_trainprof.events.arrays import NONE, Ints, Mask, among
 from tb_trainprof.events.intervals import Spans
 from tb_trainprof.events.labels import PHASE_LABELS
 from tb_trainprof.events.phase import Phase
@@ -27,7 +27,7 @@ class Host(Ranges):
         self.is_update = self.named(names.UPDATE)
         self.is_zero_grad = self.named(names.ZERO_GRAD)
         self.is_loader = self.named(names.LOADER)
-        self.in_node = self.nearest(self.is_node) >= 0
+        self.in_node = self.within(self.is_node)
         self.sequence: Ints = table["sequence"].fill_null(NONE).to_numpy()
 
     @cached_property
@@ -46,13 +46,13 @@ class Host(Ranges):
     @cached_property
     def on_training_threads(self) -> Mask:
         """On the training thread, or on one of autograd's."""
-        return self.on_main | np.isin(self.track, np.unique(self.track[self.is_node]))
+        return self.on_main | among(self.track, self.track[self.is_node])
 
     @cached_property
     def has_autograd_thread(self) -> bool:
         """Autograd has a thread for each accelerator. For the CPU it runs on the thread that calls it."""
         forward_threads = np.unique(self.track[self.is_model_work & self.is_top_operator & ~self.in_node])
-        return bool((self.is_node & ~self.on_main & ~np.isin(self.track, forward_threads)).any())
+        return bool((self.is_node & ~self.on_main & ~among(self.track, forward_threads)).any())
 
     @cached_property
     def top_operator(self) -> Ints:
@@ -85,7 +85,7 @@ class Host(Ranges):
         made = np.full(len(self), NONE)
         # Each thread counts for itself, so recomputation on autograd's thread has numbers of its own.
         outer = self.is_node & (self.named(names.NODE_WRAPPER) | ~self.named(names.NODE_WRAPPER).any())
-        nested = np.where(self.is_node, self.nearest(outer & self.inside(outer)) >= 0, self.in_node)
+        nested = np.where(self.is_node, self.within(outer & self.inside(outer)), self.in_node)
         rows = pl.DataFrame(
             {"row": self.rows, "sequence": self.sequence, "start": self.start, "nested": nested}
         )

@@ -13,7 +13,7 @@ def _label(*names: str, hooks: str) -> str:
     """The whole name, without case and punctuation, or one of Lightning's hooks."""
     gap = r"[ -/:-@\[-`{-~]*"  # ASCII's punctuation: all of Unicode's would take long to compile
     spelled = "|".join(gap.join(name.replace("_", "")) for name in names)
-    return rf"(?i)^[\W_]*({spelled})[\W_]*$|{_hook(hooks)}"
+    return rf"^[\W_]*(?i:{spelled})[\W_]*$|(?i:{_hook(hooks)})"
 
 
 PHASE_LABELS = {

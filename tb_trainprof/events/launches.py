@@ -23,9 +23,7 @@ class Launches:
         self.of_work = _launches(work, host)
 
     def of(self, work_rows: Mask) -> Mask:
-        calls = np.zeros(len(self._host) + 1, bool)
-        calls[self.of_work[work_rows]] = True
-        return calls[:-1]
+        return self._host.mask(self.of_work[work_rows])
 
     @cached_property
     def other_copies(self) -> Mask:

@@ -24,7 +24,7 @@ class Modules(Ranges):
             both.sort("track", "start", "end", descending=[False, False, True], maintain_order=True)
         )
         self.is_call = self.where(pl.col("node").is_null())
-        self.in_backward: Mask = self.nearest(~self.is_call) >= 0
+        self.in_backward: Mask = self.within(~self.is_call)
         self.tree: list[Module] = []
         self.owner: Ints = np.full(len(self), NONE)
         if calls.height:

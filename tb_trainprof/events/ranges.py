@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tb_trainprof.events.arrays import NONE, Ints, Mask, gather, take
+from tb_trainprof.events.arrays import NONE, Ints, Mask, gather, mask_of, take
 from tb_trainprof.events.intervals import Spans
 
 
@@ -27,6 +27,8 @@ class Ranges:
 
     def named(self, pattern: str) -> Mask:
         """The rows whose name matches; each distinct name is tested once."""
+        if not len(self):
+            return np.zeros(0, bool)
         names, codes = self._distinct_names
         matched = _matches(names, pattern)
         return matched.take(codes) if matched.any() else np.zeros(len(codes), bool)
@@ -36,6 +38,10 @@ class Ranges:
 
     def column(self, name: str, rows: Ints) -> pl.Series:
         return gather(self.table[name], rows)
+
+    def mask(self, rows: Ints) -> Mask:
+        """True at these rows, among which NONE may be."""
+        return mask_of(rows, len(self))
 
     def spans(self, rows: Mask | Ints, *, bridge: int = -1) -> Spans:
         return Spans.union(self.start[rows], self.end[rows], bridge=bridge)
@@ -65,28 +71,72 @@ class Ranges:
             depth, above = depth + take(depth, above, 0), take(above, above, NONE)
         return depth
 
+    @cached_property
+    def _stop(self) -> Ints:
+        """The ranges within a row are the rows after it, up to this one."""
+        last = np.append(self.rows, NONE)
+        last[self.parent] = self.rows  # its last child: of several values for one place, the last one stays
+        last[-1] = NONE
+        while not np.array_equal(further := last.take(last), last):
+            last = further
+        return np.asarray(last[:-1] + 1)
+
     def nearest(self, wanted: Mask) -> Ints:
         """For each row, the innermost wanted row among itself and the ranges around it."""
-        return _follow(np.where(wanted, self.rows, self.parent)) if wanted.any() else np.full(len(self), NONE)
+        rows = np.flatnonzero(wanted)
+        if not len(rows):
+            return np.full(len(self), NONE)
+        stop = self._stop.take(rows)
+        if (stop[:-1] <= rows[1:]).all():
+            return self._spread(rows, stop, rows, NONE)
+        around = np.arange(len(rows)) - 1
+        open_rows = np.arange(1, len(rows))
+        while len(open_rows := open_rows[stop[around[open_rows]] <= rows[open_rows]]):
+            around[open_rows] = around[around[open_rows]]
+            open_rows = open_rows[around[open_rows] >= 0]
+        # Where several stop together, the outermost says what goes on, unless another begins there.
+        places = np.concatenate(([0], stop[::-1], rows))
+        values = np.concatenate(([NONE], take(rows, around, NONE)[::-1], rows))
+        order = places.argsort(kind="stable")
+        return np.asarray(values[order].repeat(np.diff(places[order], append=len(self))))
 
     def outermost(self, wanted: Mask) -> Ints:
         """For each row, the outermost wanted row among itself and the ranges around it."""
-        return self.nearest(wanted & ~self.inside(wanted))
+        rows, stop = self._outermost(wanted)
+        return self._spread(rows, stop, rows, NONE)
+
+    def within(self, wanted: Mask) -> Mask:
+        """The rows that are wanted or have a wanted range around them."""
+        return self._spread(*self._outermost(wanted), True, False)
 
     def inside(self, wanted: Mask) -> Mask:
         """The rows that have a wanted range around them."""
-        return np.asarray(take(self.nearest(wanted), self.parent, NONE) >= 0)
+        rows, stop = self._outermost(wanted)
+        return self._spread(rows + 1, stop, True, False)
+
+    def _outermost(self, wanted: Mask) -> tuple[Ints, Ints]:
+        rows = np.flatnonzero(wanted)
+        if not len(rows):
+            return rows, rows
+        stop = self._stop.take(rows)
+        is_outer = np.concatenate(([True], np.maximum.accumulate(stop)[:-1] <= rows[1:]))
+        return rows[is_outer], stop[is_outer]
+
+    def _spread(self, first: Ints, stop: Ints, values: Ints | bool, elsewhere: int) -> NDArray[Any]:
+        """A value for each row: one of `values` from each `first` to its `stop`."""
+        cuts = np.full(2 * len(first) + 2, len(self))
+        cuts[0], cuts[1:-1:2], cuts[2:-1:2] = 0, first, stop
+        runs = np.full(len(cuts) - 1, elsewhere)
+        runs[1::2] = values
+        return runs.repeat(cuts[1:] - cuts[:-1])
 
     def holds(self, wanted: Mask) -> Mask:
         """The rows that are wanted or have a wanted range within them."""
-        holds = wanted.copy()
-        rows = np.flatnonzero(wanted)
-        while len(rows):
-            rows = self.parent[rows]
-            rows = rows[rows >= 0]
-            rows = rows[~holds[rows]]
-            holds[rows] = True
-        return holds
+        if not wanted.any():
+            return wanted.copy()
+        before = np.zeros(len(self) + 1, np.int32)
+        np.cumsum(wanted, out=before[1:])
+        return np.asarray(before.take(self._stop) > before[:-1])
 
     def subtree_sums(self, values: NDArray[Any]) -> NDArray[Any]:
         """Each row's value plus those of all ranges within it."""
@@ -134,11 +184,3 @@ class _Names:
 def _matches(names: _Names, pattern: str) -> Mask:
     """Compiling patterns is much of a small trace's analysis, and the ranks of a job share their names."""
     return np.asarray(names.series.str.contains(pattern).to_numpy(), bool)
-
-
-def _follow(pointer: Ints) -> Ints:
-    """Follows pointers to one that points at itself, or to NONE, doubling the stride each round."""
-    pointer = np.append(pointer, NONE)
-    while not np.array_equal(further := pointer.take(pointer), pointer):
-        pointer = further
-    return pointer[:-1]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tb_trainprof.events.arrays import Ints, Mask, gather
+from tb_trainprof.events.arrays import Ints, Mask, among, gather
 from tb_trainprof.memory.blocks import NEVER, pair_blocks
 from tb_trainprof.memory.growth import find_growth, growth_in_snapshot
 from tb_trainprof.memory.older import ROLE_OF_PART, measured_parts, within
@@ -44,7 +44,7 @@ class DeviceMemory:
             self.roles[self._leaked()] = ROLES.index("leaked")
 
     def has_role(self, *roles: str) -> Mask:
-        return np.isin(self.roles, [ROLES.index(role) for role in roles])
+        return among(self.roles, [ROLES.index(role) for role in roles])
 
     @property
     def growth_bytes(self) -> int:

@@ -98,7 +98,7 @@ def _sums_losses(analysis: Analysis) -> bool:
     host = analysis.host
     sums = _makes_node(analysis) & host.named("^aten::add_$") & analysis.counted_time.contains(host.start)
     sums &= ~analysis.host_phases.where(Phase.FORWARD, Phase.BACKWARD).contains(host.start)
-    sums &= ~np.isin(host.rows, take(host.top_operator, host.forward_of_node, NONE))
+    sums &= ~host.mask(take(host.top_operator, host.forward_of_node, NONE))
     return len(analysis.passes) > 0 and len(np.unique(analysis.steps.index_at(host.start[sums]))) >= 2
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tb_trainprof.events.arrays import Ints, Mask, take
+from tb_trainprof.events.arrays import Ints, Mask, among, take
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.memory.blocks import NEVER, Blocks
 from tb_trainprof.memory.weight_copies import weight_copies
@@ -40,7 +40,7 @@ def block_roles(analysis: Analysis, blocks: Blocks, failed_at: int) -> Ints:
     saved = (phase == Phase.FORWARD) & (freed > next_pass)
     # A forward pass that never reached its backward looks like an evaluation.
     in_last_step = analysis.steps.index_at(born) == analysis.steps.index_at(np.array([failed_at]))
-    unfinished = np.isin(phase, [Phase.FORWARD, Phase.EVALUATION]) & in_last_step & (next_pass == NEVER)
+    unfinished = among(phase, [Phase.FORWARD, Phase.EVALUATION]) & in_last_step & (next_pass == NEVER)
     saved &= in_last_step | (freed < failed_at) | (failed_at == NEVER)
     saved |= unfinished & (born <= failed_at) & (freed >= failed_at) & (failed_at < NEVER)
     saved |= freed > take(reruns.end, reruns.index_at(born), NEVER)

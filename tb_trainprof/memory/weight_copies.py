@@ -45,7 +45,7 @@ def _weight_casts(host: Host, is_cast: Mask) -> tuple[Mask, Mask]:
     def casts_of(chosen: Ints) -> Mask:
         if not len(chosen):
             return np.zeros(len(host), bool)
-        return np.isin(host.rows, take(host.nearest(is_cast), host.forward_of_node[chosen], NONE))
+        return host.mask(take(host.nearest(is_cast), host.forward_of_node[chosen], NONE))
 
     trained = casts_of(nodes[undoes_cast & then_stores])
     layer = host.nearest(host.named(_HAS_WEIGHT))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tb_trainprof.events.arrays import Floats, Ints
+from tb_trainprof.events.arrays import Floats, Ints, among
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.model.graph import Graph
 from tb_trainprof.summary import BOUNDS
@@ -14,7 +14,7 @@ _MODEL_PHASES = (Phase.FORWARD, Phase.BACKWARD, Phase.OPTIMIZER, Phase.EVALUATIO
 def bounds_of_nodes(graph: Graph) -> Ints:
     analysis, start = graph.analysis, graph.host_start
     phase = analysis.host_phases.at(start)
-    in_model = np.isin(phase, _MODEL_PHASES) & ~analysis.thread.without_operators.contains(start)
+    in_model = among(phase, _MODEL_PHASES) & ~analysis.thread.without_operators.contains(start)
     host = np.select(
         [
             (phase == Phase.DATA) | analysis.host.data_waits.contains(start),
@@ -29,9 +29,8 @@ def bounds_of_nodes(graph: Graph) -> Ints:
     return np.concatenate([host, tasks, np.full(len(graph.batch), DATA)])
 
 
-def bound_shares(graph: Graph, nodes: Ints, lengths: Floats, running: Floats) -> dict[str, float]:
+def bound_shares(bounds: Ints, lengths: Floats, running: Floats) -> dict[str, float]:
     """The time that a kernel takes to start is the launch's, not the GPU's."""
-    bounds = bounds_of_nodes(graph)[nodes]
     starting = np.maximum(lengths - running, 0) * (bounds == GPU)
     totals = np.bincount(bounds, lengths - starting, len(BOUNDS)).astype(float)
     totals[LAUNCH] += starting.sum()

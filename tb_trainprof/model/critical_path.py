@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tb_trainprof.events.arrays import NONE, Floats, Ints, Mask, take
+from tb_trainprof.events.arrays import NONE, Floats, Ints, Mask, among, take
 from tb_trainprof.events.intervals import Spans
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.events.ranges import Ranges
@@ -63,7 +63,7 @@ class CriticalPath:
         on_autograd = host.on_training_threads & ~host.on_main
         of_main = self.host_time - host.spans(on_autograd)
         totals = np.select(
-            [ranges.track == host.main_track, np.isin(ranges.track, host.track[on_autograd])],
+            [ranges.track == host.main_track, among(ranges.track, host.track[on_autograd])],
             [time.time_within(ranges.start, ranges.end) for time in (of_main, self.host_time)],
         )
         return ranges.own_share(totals)

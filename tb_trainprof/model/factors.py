@@ -9,7 +9,7 @@ import numpy as np
 from polars.exceptions import ComputeError
 
 from tb_trainprof.errors import TrainprofError
-from tb_trainprof.events.arrays import NONE, Mask, take
+from tb_trainprof.events.arrays import NONE, Mask, among, take
 from tb_trainprof.events.intervals import Spans
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.events.ranges import Ranges
@@ -98,7 +98,7 @@ def edits_of(analysis: Analysis, factors: Factors) -> Iterator[Edit]:
 def scale_calls(analysis: Analysis, rows: Mask, factor: float) -> Scale:
     """These host ranges, with all that they launch or wait for in a DataLoader."""
     host, gloo = analysis.host, analysis.gloo
-    within, time = host.nearest(rows) >= 0, host.spans(rows & host.on_training_threads)
+    within, time = host.within(rows), host.spans(rows & host.on_training_threads)
     launched = analysis.work.rows[take(within, analysis.work.launch, False)]
     return Scale(factor, time, launched, gloo.ranges[within[gloo.sites] | within[gloo.ranges]], workers=time)
 
@@ -132,7 +132,7 @@ def _module(analysis: Analysis, path: str, factor: float) -> Scale:
         hint = f"there are {format_names(known)}" if known else "record with model= or with_stack=True"
         raise TrainprofError(f"no module matches {path!r}; {hint}")
     within = np.logical_or.reduce([modules.owners_within(name) for name in names])
-    on_training_thread = np.isin(modules.track, host.track[host.on_training_threads])
+    on_training_thread = among(modules.track, host.track[host.on_training_threads])
     time: Spans = modules.spans(take(within, modules.owner, False) & on_training_thread)
     owner = modules.owner_at(take(host.track, work.launch, NONE), work.launch_time)
     return Scale(factor, time, work.rows[take(within, owner, False) & ~work.is_collective])

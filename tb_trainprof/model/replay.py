@@ -1,13 +1,13 @@
 """The length of a steady step, unchanged or with edits."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from tb_trainprof.events.arrays import Floats, Ints, Mask
+from tb_trainprof.events.arrays import Floats, Ints, Mask, among
 from tb_trainprof.events.intervals import Spans, sorted_edges
-from tb_trainprof.model.bounds import bound_shares
+from tb_trainprof.model.bounds import bound_shares, bounds_of_nodes
 from tb_trainprof.model.change import Scenario
 from tb_trainprof.model.dependencies import Dependencies
 from tb_trainprof.model.edits import DropSyncs, Edit, ProfilerOff, Scale, UseWorkers
@@ -67,13 +67,27 @@ class Replay:
         touched = {id(spans): spans for edit in edits if len(spans := _host_time(edit))}
         edges = sorted_edges(graph.host_start, graph.host_end, *(spans.edges for spans in touched.values()))
         self._edges = edges
-        self._masks = {key: (spans, spans.contains(edges[:-1])) for key, spans in touched.items()}
-        self._node_edges = np.searchsorted(edges, [graph.host_start, graph.host_end])
-        self._own_time = np.diff(edges) * ~graph.dependencies.waiting.contains(edges[:-1])
+        self._masks = {key: (spans, spans.contains_sorted(edges[:-1])) for key, spans in touched.items()}
+        self._first_piece, self._stop_piece = (
+            edges.searchsorted(graph.host_start),
+            edges.searchsorted(graph.host_end),
+        )
+        self._own_time = np.diff(edges) * ~graph.dependencies.waiting.contains_sorted(edges[:-1])
+        tasks = graph.dependencies.tasks
+        self._gaps: Floats = graph.dependencies.streams.gap[graph.task].astype(float)
+        self._task_times: Floats = (tasks.end - tasks.start)[graph.task].astype(float)
+        # Scenarios share most of their edits.
+        self._without_profiler = cache(self._own_time_without)
+        self._scaled_tasks = cache(self._tasks_in)
+        self._dropped_edges = cache(lambda edit: among(graph.edges.sync, edit.calls))
 
     @cached_property
     def _recording_cost(self) -> Ints:
         return recording_cost(self.analysis, self._edges)
+
+    @cached_property
+    def _bounds(self) -> Ints:
+        return bounds_of_nodes(self._graph)
 
     @cached_property
     def unchanged_ms(self) -> float:
@@ -85,53 +99,67 @@ class Replay:
     def _step_ms(self, scenario: Scenario) -> float:
         key = tuple(map(id, scenario))  # The entry keeps these edits alive.
         if key not in self._known:
-            self._known[key] = list(scenario), self._length(self._solve(scenario)[0])
+            first, last = self._steady.first_nodes, self._steady.last_nodes
+            ends = self._steady.solver.end_times(
+                self._durations(scenario), self._lags(scenario), np.append(first, last)
+            )
+            self._known[key] = (
+                list(scenario),
+                self._per_step(ends[len(first) :].max() - ends[: len(first)].max()),
+            )
         return self._known[key][1]
 
     def explain(self, scenario: Scenario) -> tuple[float, dict[str, float]]:
         """The step's length, and how much of it each kind of limit has on the critical path."""
         graph = self._graph
-        ends, durations, lags = self._solve(scenario)
+        durations, lags = self._durations(scenario), self._lags(scenario)
+        ends = self._steady.solver.end_times(durations, lags)
         last, since = self._steady.last_nodes, ends[self._steady.first_nodes].max()
         nodes, times = LongestChain(graph, ends, lags).leading_to(last[ends[last].argmax()], since)
-        shares = bound_shares(graph, nodes, np.diff(times), self._running(durations)[nodes])
-        per_step = {bound: ns / self._steady.steps / NS_PER_MS for bound, ns in shares.items()}
-        return self._length(ends), per_step
+        shares = bound_shares(self._bounds[nodes], np.diff(times), self._running(durations)[nodes])
+        return self._per_step(ends[last].max() - since), {
+            bound: self._per_step(ns) for bound, ns in shares.items()
+        }
 
     def _running(self, durations: Floats) -> Floats:
         """Without the gap before each task."""
         graph, running = self._graph, durations.copy()
-        running[graph.first_task : graph.first_batch] -= graph.dependencies.streams.gap[graph.task]
+        running[graph.first_task : graph.first_batch] -= self._gaps
         return np.maximum(running, 0)
 
-    def _length(self, ends: Floats) -> float:
-        began, ended = (ends[nodes].max() for nodes in (self._steady.first_nodes, self._steady.last_nodes))
-        return float(ended - began) / self._steady.steps / NS_PER_MS
+    def _per_step(self, ns: float) -> float:
+        return float(ns) / self._steady.steps / NS_PER_MS
 
-    def _solve(self, scenario: Scenario) -> tuple[Floats, Floats, Floats]:
-        durations = np.concatenate([self._host(scenario), self._tasks(scenario), self._batches(scenario)])
-        lags = self._lags(scenario)
-        return self._steady.solver.end_times(durations, lags), durations, lags
+    def _durations(self, scenario: Scenario) -> Floats:
+        return np.concatenate([self._host(scenario), self._tasks(scenario), self._batches(scenario)])
 
     def _host(self, scenario: Scenario) -> Floats:
-        own = self._own_time.astype(float)
-        for edit in scenario:
-            if isinstance(edit, ProfilerOff):
-                own = np.maximum(own - edit.scale * self._recording_cost, _LEAST_OWN_SHARE * own)
+        own = self._without_profiler(*(edit for edit in scenario if isinstance(edit, ProfilerOff))).copy()
         for edit in scenario:
             if len(spans := _host_time(edit)):
-                own[self._masks[id(spans)][1]] *= edit.factor if isinstance(edit, Scale) else 0
-        before, after = np.append(0, np.cumsum(own))[self._node_edges]
-        return np.asarray(after - before)
+                factor = edit.factor if isinstance(edit, Scale) else 0
+                np.multiply(own, factor, out=own, where=self._masks[id(spans)][1])
+        so_far = np.zeros(len(own) + 1)
+        np.cumsum(own, out=so_far[1:])
+        return np.asarray(so_far.take(self._stop_piece) - so_far.take(self._first_piece))
+
+    def _own_time_without(self, *recordings: ProfilerOff) -> Floats:
+        own = self._own_time.astype(float)
+        for edit in recordings:
+            own = np.maximum(own - edit.scale * self._recording_cost, _LEAST_OWN_SHARE * own)
+        return own
 
     def _tasks(self, scenario: Scenario) -> Floats:
-        graph, tasks = self._graph, self._graph.dependencies.tasks
-        factor = np.ones(len(tasks))
+        factor = np.ones(len(self._gaps))
         for edit in scenario:
             if isinstance(edit, Scale) and (len(edit.work) or len(edit.gloo)):
-                factor[np.isin(tasks.work_row, edit.work) | np.isin(tasks.gloo_row, edit.gloo)] *= edit.factor
-        durations = factor * (tasks.end - tasks.start) + (factor > 0) * graph.dependencies.streams.gap
-        return np.asarray(durations[graph.task])
+                factor[self._scaled_tasks(edit)] *= edit.factor
+        return np.asarray(factor * self._task_times + (factor > 0) * self._gaps)
+
+    def _tasks_in(self, edit: Scale) -> Ints:
+        tasks = self._graph.dependencies.tasks
+        chosen = among(tasks.work_row, edit.work) | among(tasks.gloo_row, edit.gloo)
+        return np.flatnonzero(chosen[self._graph.task])
 
     def _batches(self, scenario: Scenario) -> Floats:
         graph, calls = self._graph, self._graph.dependencies.batches.calls
@@ -146,11 +174,10 @@ class Replay:
         return loading
 
     def _lags(self, scenario: Scenario) -> Floats:
-        edges = self._graph.edges
-        lags = edges.lag.astype(float)
+        lags = self._graph.edges.lag.astype(float)
         for edit in scenario:
             if isinstance(edit, DropSyncs):
-                lags[np.isin(edges.sync, edit.calls)] = -np.inf
+                lags[self._dropped_edges(edit)] = -np.inf
         return lags
 
 

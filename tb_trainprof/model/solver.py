@@ -6,35 +6,57 @@ chain up. That is a running maximum over edges, so all whose sources are known t
 
 import numpy as np
 
-from tb_trainprof.events.arrays import NONE, Floats, Ints, take
+from tb_trainprof.events.arrays import NONE, Floats, Ints, mask_of, take
 from tb_trainprof.model.graph import Graph
 
 _FIRST_LOOK = 32
 
 
 class Solver:
-    def __init__(self, graph: Graph) -> None:
-        self._edges, self._starts = graph.edges, graph.chain_starts
-        nodes = np.arange(graph.size)
-        self._chain = np.searchsorted(self._starts, nodes, "right") - 1
-        self._first_edges = np.searchsorted(self._edges.target, np.append(self._starts, graph.size))
-        last_edge = np.searchsorted(self._edges.target, nodes, "right") - 1
-        self._last_edge = np.where(last_edge >= self._first_edges[self._chain], last_edge, NONE)
-        self._needs = self._last_edge[self._edges.source]
-        self._stretches = self._in_order()
+    """How long a chain has been held up is kept in slots: one at each chain's start, one before each stretch
+    of edges, which carries that over, and one for each edge.
+    """
 
-    def end_times(self, durations: Floats, lags: Floats) -> Floats:
+    def __init__(self, graph: Graph) -> None:
+        edges, self._starts = graph.edges, graph.chain_starts
+        chain = np.arange(len(self._starts)).repeat(np.diff(self._starts, append=graph.size))
+        so_far = np.bincount(edges.target, minlength=graph.size).cumsum()
+        self._first_edges = np.append(0, so_far)[np.append(self._starts, graph.size)]
+        last_edge = np.where(so_far > self._first_edges[chain], so_far - 1, NONE)
+        self._needs = last_edge[edges.source]
+        first, stop, before = np.array(self._in_order(), np.int64).reshape(-1, 3).T
+
+        begin = len(self._starts) + np.cumsum(stop - first + 1) - (stop - first + 1)
+        by_edge = first.argsort()
+        slot = np.arange(len(edges.source)) + (begin + 1 - first)[by_edge].repeat((stop - first)[by_edge])
+        self._slot_of_node = np.where(last_edge >= 0, take(slot, last_edge, 0), chain)
+        count = len(self._starts) + len(first) + len(slot)
+        needs = np.zeros(count, np.int64)
+        needs[begin] = np.where(before >= 0, slot[before], chain[edges.target[first]])
+        of_source = self._slot_of_node[edges.source]
+        gives_way = of_source >= begin[by_edge].repeat((stop - first)[by_edge])
+        needs[slot] = np.where(gives_way, chain[edges.source], of_source)
+        # A slot without an edge holds nothing up: it leads from a node to the same place.
+        self._source_end, self._target_start = np.zeros((2, count), np.int64)
+        self._source_end[slot], self._target_start[slot] = edges.source + 1, edges.target
+        self._slot_of_edge = slot
+        places = map(slice, begin.tolist(), (begin + 1 + stop - first).tolist())
+        self._stretches = [(place, needs[place]) for place in places]
+
+    def end_times(self, durations: Floats, lags: Floats, nodes: Ints | slice = slice(None)) -> Floats:
         """A duration for each node, and a lag for each edge. A lag of -inf drops its edge."""
-        edges = self._edges
-        busy = np.cumsum(durations)
-        busy -= (busy - durations)[self._starts][self._chain]
-        hold = busy[edges.source] + lags - (busy - durations)[edges.target]
-        held = np.zeros(len(edges.source) + 1)  # the last is for NONE
-        for first, stop, before in self._stretches:
-            stretch = held[self._needs[first:stop]] + hold[first:stop]
-            stretch[0] = max(stretch[0], held[before])
-            np.maximum.accumulate(stretch, out=held[first:stop])
-        return np.asarray(busy + held[self._last_edge])
+        busy = np.zeros(len(durations) + 1)
+        np.cumsum(durations, out=busy[1:])
+        held = busy.take(self._source_end)
+        held -= busy.take(self._target_start)
+        held[self._slot_of_edge] += lags
+        held[: len(self._starts)] = -busy[self._starts]
+        accumulate = np.maximum.accumulate
+        for place, needs in self._stretches:
+            stretch = held[place]
+            stretch += held[needs]
+            accumulate(stretch, out=stretch)
+        return np.asarray(busy[1:][nodes] + held.take(self._slot_of_node[nodes]))
 
     def _in_order(self) -> list[tuple[int, int, int]]:
         """Runs of one chain's edges, each after all that it needs, with the chain's edge before the run."""
@@ -69,7 +91,7 @@ class LongestChain:
 
     def __init__(self, graph: Graph, ends: Floats, lags: Floats) -> None:
         edges, nodes = graph.edges, np.arange(graph.size)
-        opens_chain = np.isin(nodes, graph.chain_starts)
+        opens_chain = mask_of(graph.chain_starts, graph.size)
         arrival = ends[edges.source] + lags
         latest = np.where(opens_chain, -np.inf, np.roll(ends, 1))
         np.maximum.at(latest, edges.target, arrival - 0.5)  # in a tie the chain's own order wins
@@ -84,10 +106,10 @@ class LongestChain:
         runs, seen = [], set()
         while node >= 0 and self._ends[node] > since and node not in seen:
             seen.add(node)
-            entry = self._entry[node]
-            past = np.searchsorted(self._ends[entry : node + 1], since, "right")
+            entry = self._entry.item(node)
+            past = int(self._ends[entry : node + 1].searchsorted(since, "right"))
             runs.append(np.arange(entry + past, node + 1))
-            node = NONE if past else self._source[entry]
+            node = NONE if past else self._source.item(entry)
         nodes = np.concatenate([np.zeros(0, np.int64), *runs[::-1]])
         ends = np.minimum.accumulate(take(self._ends, nodes, 0)[::-1])[::-1]
         return nodes, np.append(since, ends)

@@ -95,4 +95,4 @@ def _outlasting_calls(analysis: Analysis) -> Mask:
     host, work = analysis.host, analysis.work
     called, returned = take(host.start, work.launch, NONE), take(host.end, work.launch, NONE)
     waited_for = (work.end <= returned) & (2 * (work.end - work.start) > returned - called) & work.is_launched
-    return np.isin(host.rows, work.launch[waited_for]) & host.on_training_threads
+    return host.mask(work.launch[waited_for]) & host.on_training_threads

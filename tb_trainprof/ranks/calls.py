@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from tb_trainprof.events.arrays import NONE, Ints, Mask, gather, take
+from tb_trainprof.events.arrays import NONE, Ints, Mask, among, gather, take
 from tb_trainprof.events.host import Host
 from tb_trainprof.events.intervals import Spans, sorted_edges
 from tb_trainprof.events.messages import Clues, Message, kind_of, read_message
@@ -68,7 +68,7 @@ def find_collectives(analysis: Analysis) -> pl.DataFrame:
         *Message._fields,
         "group",
         source=_sources(host, site, messages["kind"], in_hook),
-        in_layer=np.isin(phase, (Phase.FORWARD, Phase.BACKWARD)) & ~in_hook,
+        in_layer=among(phase, (Phase.FORWARD, Phase.BACKWARD)) & ~in_hook,
         call_row=gather(pl.Series(host.rows), call),
         exposed=_share_out(waits, table["start"].to_numpy(), table["end"].to_numpy()),
     )
@@ -112,7 +112,7 @@ def _coalesced_calls(analysis: Analysis, kernels: Ints) -> tuple[Ints, Ints]:
     is_call = host.where(pl.col("collective").is_in(pl.Series(kinds, dtype=pl.String).implode()))
     is_call |= host.named(r"^c10d::(send|recv_)$|^[a-z]*ccl:(send|recv)")
     launches = host.is_runtime & host.named(vendors.KERNEL_LAUNCH)
-    in_call = host.nearest(is_call | host.named(names.COLLECTIVE_CALL)) >= 0
+    in_call = host.within(is_call | host.named(names.COLLECTIVE_CALL))
     is_bare = analysis.launches.of(work.is_collective) & ~in_call
     if not (is_bare.any() and is_call.any()):
         return kernels[:0], kernels[:0]
@@ -148,7 +148,7 @@ def _gloo_ranges(analysis: Analysis, rows: Ints) -> pl.DataFrame:
 
 def _sources(host: Host, site: Ints, kind: pl.Series, in_hook: Mask) -> pl.Expr:
     def within(ranges: Mask) -> pl.Series:
-        return pl.Series(take(host.nearest(ranges), site, NONE) >= 0)
+        return pl.Series(take(host.within(ranges), site, False))
 
     reduces = (kind == "all_reduce") & pl.Series(in_hook)
     # DDP's forward also holds the model's own calls.

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tb_trainprof.events.arrays import NONE, Ints, Mask, take
+from tb_trainprof.events.arrays import NONE, Ints, Mask, among, take
 from tb_trainprof.events.intervals import NEVER, Piecewise, Spans, sorted_edges
 from tb_trainprof.events.messages import POINT_TO_POINT
 from tb_trainprof.events.phase import Phase
@@ -161,7 +161,7 @@ def _needed_unseen(calls: pl.DataFrame, phases: Piecewise, step_end: Ints) -> In
     end = calls["end"].to_numpy()
 
     def next_start(*of: Phase) -> Ints:
-        starts = phases.edges[:-1][np.isin(phases.values, of)]
+        starts = phases.edges[:-1][among(phases.values, of)]
         return take(starts, np.searchsorted(starts, end), NEVER)
 
     update, any_pass = next_start(Phase.OPTIMIZER), next_start(Phase.FORWARD, Phase.BACKWARD)
@@ -173,7 +173,7 @@ def _needed_unseen(calls: pl.DataFrame, phases: Piecewise, step_end: Ints) -> In
 
 def _turns(stretches: Spans, phase: Ints, lengths: Ints, breaks: Ints) -> Ints:
     """A pass lasts until one of the other kind begins, the step ends, or the rank sends or receives."""
-    rows = np.flatnonzero(np.isin(phase, (Phase.FORWARD, Phase.BACKWARD)) & (lengths > 0))
+    rows = np.flatnonzero(among(phase, (Phase.FORWARD, Phase.BACKWARD)) & (lengths > 0))
     section = np.searchsorted(np.sort(breaks), stretches.start[rows], "right")
     begins = (np.diff(section, prepend=NONE) != 0) | (np.diff(phase[rows], prepend=NONE) != 0)
     turn = np.cumsum(begins) - 1

@@ -54,7 +54,7 @@ def _engine_passes(host: Host) -> Spans:
 def _starts_outside_backward(host: Host, nodes: Spans) -> Ints:
     """The times at which the training thread starts something that no backward pass does."""
     operators = host.is_top_operator & host.on_main & ~host.in_node
-    in_callback = host.nearest(host.named(names.FINAL_CALLBACK)) >= 0
+    in_callback = host.within(host.named(names.FINAL_CALLBACK))
     operators &= ~in_callback & ~host.named(names.CALLBACK_OPERATOR)
     if not host.named(names.NODE_WRAPPER).any():  # gradients are summed between the nodes
         operators &= host.is_model_work | host.named(names.BACKWARD_SEED)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tb_trainprof.events.arrays import Ints
+from tb_trainprof.events.arrays import Ints, among
 from tb_trainprof.events.host import Host
 from tb_trainprof.events.intervals import NEVER, Spans, sorted_edges
 from tb_trainprof.events.phase import Phase
@@ -204,7 +204,7 @@ class ModelWork:
         """A server runs its model on many threads."""
         host = self._host
         launches = host.is_runtime & host.named(vendors.LAUNCH)
-        threads = np.isin(host.track, host.track[(host.is_model_work | launches) & ~host.on_main])
-        loads = np.isin(host.track, host.track[host.is_loader])
+        threads = among(host.track, host.track[(host.is_model_work | launches) & ~host.on_main])
+        loads = among(host.track, host.track[host.is_loader])
         busy = (host.is_top_operator | launches) & threads & ~loads & host.is_operator.any()
         return claims_of(host.spans(busy, bridge=LONG_GAP_NS), Phase.FORWARD)

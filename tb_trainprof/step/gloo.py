@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tb_trainprof.events.arrays import NONE, Ints, Mask, take
+from tb_trainprof.events.arrays import NONE, Ints, Mask, among, take
 from tb_trainprof.events.frames import Frames
 from tb_trainprof.events.host import Host
 from tb_trainprof.events.intervals import Piecewise, Spans
@@ -68,7 +68,7 @@ def _with_calls(host: Host, is_range: Mask) -> tuple[Ints, Ints]:
 def _blocked_since(host: Host, frames: Frames, transfers: Ints, gloo_ends: Ints) -> Ints:
     """Their ranges end when `wait()` returns, so the thread has blocked since the last thing that it did."""
     training = host.on_training_threads
-    python = np.isin(frames.track, np.unique(host.track[training]))
+    python = among(frames.track, host.track[training])
     edges = [host.start[training], host.end[training], frames.start[python], frames.end[python], gloo_ends]
     times, end = np.sort(np.concatenate(edges)), host.end[transfers]
     since = np.maximum(take(times, np.searchsorted(times, end) - 1, 0), host.start[transfers])

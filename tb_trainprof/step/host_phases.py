@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tb_trainprof.events.arrays import Mask, take
+from tb_trainprof.events.arrays import Mask, among, take
 from tb_trainprof.events.host import Host
 from tb_trainprof.events.intervals import NEVER, Piecewise, Spans, sorted_edges
 from tb_trainprof.events.labels import INFERENCE_LABELS, PHASE_LABELS
@@ -53,7 +53,7 @@ def host_phases(
     pauses = spans_of([claim for claim in model_work if claim.guessed and claim.phase == Phase.FORWARD])
     claimed = (phases == Phase.OTHER) | pauses.contains(edges[:-1]) & (labelled != Phase.OTHER)
     for phase, weaker in _ALSO_CLAIMS.items():
-        claimed |= (labelled == phase) & np.isin(phases, weaker)
+        claimed |= (labelled == phase) & among(phases, weaker)
     return Piecewise(edges, np.where(claimed, labelled, phases), Phase.OTHER).merged()
 
 

@@ -90,7 +90,7 @@ def python_in_forward_pieces(analysis: Analysis) -> pl.DataFrame:
     pieces = phase_pieces(analysis, analysis.python_in_forward & analysis.counted_time, Phase.FORWARD)
     if pieces.is_empty():
         return pieces
-    says_nothing = pl.col("name").str.contains(f"{PHASE_LABELS[Phase.FORWARD]}|(?-i){names.LIBRARY_LABEL}")
+    says_nothing = pl.col("name").str.contains(f"{PHASE_LABELS[Phase.FORWARD]}|{names.LIBRARY_LABEL}")
     return pieces.with_columns(kind=pl.when(says_nothing).then(pl.lit("python")).otherwise("kind"))
 
 

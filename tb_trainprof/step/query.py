@@ -87,7 +87,7 @@ class Selection:
         host, query = self._analysis.host, self._query
         within = np.ones(len(host), bool)
         if query.operator is not None:
-            within &= host.nearest((host.table["name"] == query.operator).to_numpy()) >= 0
+            within &= host.within((host.table["name"] == query.operator).to_numpy())
         if query.module is not None:
             within &= self._analysis.modules.host_rows_within(query.module)
         return within

@@ -65,7 +65,7 @@ class Work(Ranges):
 def phases_of_calls(host: Host, host_phases: Piecewise) -> Ints:
     """Each host row's phase. A thread that loads beside the training thread has a phase of its own."""
     loading = host.is_loader | (host.is_label & host.named(PHASE_LABELS[Phase.DATA]))
-    prefetching = ~host.on_training_threads & (host.nearest(loading) >= 0)
+    prefetching = ~host.on_training_threads & host.within(loading)
     return np.where(prefetching, Phase.DATA, host_phases.at(host.start))
 
 

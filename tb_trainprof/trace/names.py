@@ -4,7 +4,7 @@ import sys
 
 from tb_trainprof.facts import GC_LABEL, SCRIPT_END_LABEL
 
-MARKER = r"^ProfilerStep#\d{1,18}$"
+MARKER = r"^ProfilerStep#[0-9]{1,18}$"
 LOADER = r"^enumerate\(Data(Loader|Pipe)\)#"
 UPDATE = r"^Optimizer\.step#"
 ZERO_GRAD = r"^Optimizer\.zero_grad#"
@@ -56,7 +56,7 @@ COLLECTIVE_CALL = r"^c10d::"
 FUNCTIONAL_COLLECTIVE = r"^_?c10d_functional\w*::"
 FUNCTIONAL_WAIT = FUNCTIONAL_COLLECTIVE + r"wait_tensor$"
 # What `TrainingProfiler` puts around a send or receive. The groups are the process group and the peer.
-PEER_LABEL = r"^\[group\](.*): rank (\d{1,9})$"
+PEER_LABEL = r"^\[group\](.*): rank ([0-9]{1,9})$"
 COLLECTIVE_LABEL = r"^[a-z]*ccl:[^:]"
 DDP = r"^DistributedDataParallel\.forward|^torch[.:]+distributed[.:]+(ddp\.)?reducer::"
 DATA_PARALLEL = r"^DataParallel\.forward"

@@ -39,8 +39,12 @@ def _in_order(table: pl.DataFrame, order: NDArray[np.int64]) -> pl.DataFrame:
         dtype = pl.String() if column.dtype == pl.Enum else column.dtype
         if column.null_count() == len(column):
             columns.append(pl.Series(column.name, dtype=dtype).clear(len(column)))
+        elif isinstance(
+            kept := column.dtype, pl.Enum
+        ):  # A cast would copy each text, where this points to it.
+            columns.append(kept.categories[column.to_physical()[rows]].alias(column.name))
         else:
-            columns.append(column.gather(rows).cast(dtype))
+            columns.append(column[rows])
     return pl.DataFrame(columns)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from tb_trainprof.advice.ranks.notes import run_warnings
 from tb_trainprof.advice.what_if import rough_replay
 from tb_trainprof.errors import TrainprofError
-from tb_trainprof.events.arrays import Floats
+from tb_trainprof.events.arrays import Floats, among
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.model.factors import Factors
 from tb_trainprof.ranks import edits
@@ -67,7 +67,7 @@ def _bounds_ms(run: Run, replay: RunReplay, ms: Floats, communication: float) ->
     path = replay.critical_path(ms, communication)
     own, phase = ms[path.points], replay.points["phase"].to_numpy()[path.points]
     starved = replay.points["starved_ms"].to_numpy()[path.points] / np.maximum(replay.ms[path.points], 1e-9)
-    in_model = own * np.isin(phase, _MODEL_PHASES)
+    in_model = own * among(phase, _MODEL_PHASES)
     bounds = dict.fromkeys(BOUNDS, 0.0) | {
         "cpu" if run.on_cpu else "gpu": (in_model * (1 - starved)).sum(),
         "launch": (in_model * starved).sum(),

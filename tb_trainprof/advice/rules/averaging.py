@@ -27,7 +27,7 @@ def per_tensor_ema(case: Case) -> Advice | None:
     if not (blends & case.counted_rows).any():
         return None
     launched = take(host.on_main, work.launch, False) & loops.contains(work.launch_time)
-    of_blend = take(host.nearest(blends) >= 0, work.launch, False)
+    of_blend = take(host.within(blends), work.launch, False)
     # On a CPU `foreach` still goes tensor by tensor, but passes over each once.
     kept = Spans.empty() if case.on_accelerator else host.spans(blends)
     removal = Scale(0, loops - kept, work.rows[launched & ~of_blend])
@@ -66,7 +66,7 @@ def _per_tensor_loops(analysis: Analysis) -> tuple[Spans, Mask]:
     letters = np.full(len(host), ord("."), np.uint8)
     for letter, operators in _LETTERS.items():
         letters[host.named(operators)] = ord(letter)
-    makes_node = np.isin(host.rows, take(host.top_operator, host.forward_of_node, -1))
+    makes_node = host.mask(take(host.top_operator, host.forward_of_node, -1))
     letters[makes_node | host.inside(host.is_update) | analysis.evaluating.contains(host.start)] = ord(".")
     bounds = []
     for loop in _EMA.finditer(letters[rows].tobytes()):

@@ -34,7 +34,7 @@ def slow_backend(case: Case) -> Advice | None:
         return None
     host, work = case.analysis.host, case.analysis.work
     # A gloo group for barriers and host tensors is fine. Device tensors are first copied to the host.
-    copying = np.flatnonzero(host.holds(np.isin(host.rows, work.launch)))
+    copying = np.flatnonzero(host.holds(host.mask(work.launch)))
     slow = counted(
         case, pl.col("gloo") & (pl.col("source").is_not_null() | pl.col("call_row").is_in(copying))
     )

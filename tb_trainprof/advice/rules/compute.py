@@ -9,7 +9,7 @@ from tb_trainprof.advice.rule import Advice, Case, Rule, moment
 from tb_trainprof.advice.rules import snippets, trainers
 from tb_trainprof.advice.rules.loss_scaling import GRADIENT_CHECK
 from tb_trainprof.advice.rules.precision import layout_conversion, misaligned_shapes, mixed_precision
-from tb_trainprof.events.arrays import NONE, Mask, take
+from tb_trainprof.events.arrays import Mask, take
 from tb_trainprof.events.host import Host
 from tb_trainprof.events.intervals import Spans
 from tb_trainprof.model.change import Assumption, Change
@@ -91,7 +91,7 @@ def unfused_attention(case: Case) -> Advice | None:
     forward = fallback | _attention_by_hand(host)
     if not forward.any():
         return None
-    within = host.nearest(forward) >= 0
+    within = host.within(forward)
     backward = take(within.astype(np.int64), host.forward_of_node, 0) > 0
     on_host, on_device = _host_and_device_time(case, forward | backward)
     fused = assumptions.FUSED_ATTENTION if case.on_accelerator else assumptions.FUSED_CPU_ATTENTION
@@ -169,7 +169,7 @@ def _faster(case: Case, rows: Mask, assumption: Assumption) -> Change:
 def _host_and_device_time(case: Case, rows: Mask) -> tuple[Spans, Spans]:
     """When the host runs these rows, and when the device runs what they launched."""
     host, work = case.analysis.host, case.analysis.work
-    return host.spans(rows), work.spans(take(host.nearest(rows), work.launch, NONE) >= 0)
+    return host.spans(rows), work.spans(take(host.within(rows), work.launch, False))
 
 
 def _cost(case: Case, on_host: Spans, on_device: Spans) -> str:

@@ -5,7 +5,7 @@ import numpy as np
 from tb_trainprof.advice import assumptions, thresholds
 from tb_trainprof.advice.rule import Advice, Case, moment
 from tb_trainprof.advice.rules import snippets, trainers
-from tb_trainprof.events.arrays import NONE, take
+from tb_trainprof.events.arrays import NONE, among, take
 from tb_trainprof.events.frames import known_operators
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.model.change import Change
@@ -28,7 +28,7 @@ def unfused_elementwise(case: Case) -> Advice | None:
         return None
     eager = (host.top_operator >= 0) & (host.nearest(host.named(_OUTSIDE_THE_GRAPH)) < 0)
     fusable = (analysis.cached(describe_work)["class"] == "elementwise").to_numpy()
-    fusable = fusable & take(eager, work.launch, False) & np.isin(work.phase, [Phase.FORWARD, Phase.BACKWARD])
+    fusable = fusable & take(eager, work.launch, False) & among(work.phase, [Phase.FORWARD, Phase.BACKWARD])
     # The table is in the order of each stream.
     opens = np.any(
         [np.diff(key, prepend=NONE) != 0 for key in (fusable * 1, work.track, work.phase, work.step)], 0

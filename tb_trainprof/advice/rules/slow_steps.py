@@ -5,7 +5,7 @@ import numpy as np
 from tb_trainprof.advice import thresholds
 from tb_trainprof.advice.rule import Advice, Case
 from tb_trainprof.advice.rules import snippets, trainers
-from tb_trainprof.events.arrays import Mask
+from tb_trainprof.events.arrays import Mask, among
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.facts import GC_LABEL
 from tb_trainprof.model.change import Change
@@ -94,7 +94,7 @@ def slow_step(case: Case) -> Advice | None:
     usual_passes = Scale(
         1 - share,
         analysis.host_phases.where(*_MODEL) & analysis.steps.spans[larger],
-        work.rows[np.isin(work.step, larger) & np.isin(work.owner, _MODEL)],
+        work.rows[np.isin(work.step, larger) & among(work.owner, _MODEL)],
     )
     return Advice(
         title="Some steps are much slower than the rest",

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from tb_trainprof.advice.rule import Case
-from tb_trainprof.events.arrays import Mask, take
+from tb_trainprof.events.arrays import Mask, among, take
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.profile.kernels.classes import describe_work
 from tb_trainprof.step.work import blocking_calls
@@ -24,7 +24,7 @@ def syncs_of_batch_copies(case: Case) -> Mask:
     host, work = case.analysis.host, case.analysis.work
     calls = work.launch[pageable_copies(case) & (work.phase == Phase.DATA)]
     operators = host.top_operator[calls]
-    copying = np.isin(host.rows, calls) | np.isin(host.top_operator, operators[operators >= 0])
+    copying = host.mask(calls) | among(host.top_operator, operators[operators >= 0])
     return copying & host.is_runtime
 
 

@@ -23,7 +23,7 @@ class Arithmetic:
     def __init__(self, analysis: Analysis) -> None:
         host, work, calls = analysis.host, analysis.work, analysis.calls
         self.on_device = bool(work.is_launched.any())
-        self.self_time: Ints = calls.host_self * (host.nearest(host.is_operator) >= 0)
+        self.self_time: Ints = calls.host_self * host.within(host.is_operator)
         total_time = calls.host_total
         if self.on_device:
             launched = np.zeros(len(host) + 1, np.int64)
@@ -31,7 +31,7 @@ class Arithmetic:
             self.self_time, total_time = launched[:-1], host.subtree_sums(launched[:-1])
 
         costed = _costed(host).sort("row")
-        known = np.isin(host.rows, costed["row"].to_numpy())
+        known = host.mask(costed["row"].to_numpy())
         known &= ~_redispatches(host, known)
         # Beside a device, a call that launched nothing ran on the CPU.
         is_counted = known & ~host.inside(known) & (total_time > 0)
@@ -39,7 +39,7 @@ class Arithmetic:
         self.counted = counted.with_columns(time=total_time[is_counted])
         # A replayed graph does not tell which operators it holds.
         opaque = _innermost_model_work(host) | (host.is_runtime & host.named(vendors.GRAPH_LAUNCH))
-        self.unexplained: Mask = (host.nearest(opaque) >= 0) & (host.nearest(known) < 0)
+        self.unexplained: Mask = host.within(opaque) & ~host.within(known)
 
 
 def _costed(host: Host) -> pl.DataFrame:
@@ -61,9 +61,9 @@ def _redispatches(host: Host, known: Mask) -> Mask:
     rows = np.flatnonzero(known)
     outer = take(host.nearest(known), host.parent[rows], NONE)
     same = host.column("name", rows).eq_missing(host.column("name", outer)).to_numpy()
-    return np.isin(host.rows, outer[same])
+    return host.mask(outer[same])
 
 
 def _innermost_model_work(host: Host) -> Mask:
     model = host.is_operator & host.named(names.MODEL_WORK + "|^CompiledFunctionBackward$")
-    return model & ~np.isin(host.rows, take(host.nearest(model), host.parent[model], NONE))
+    return model & ~host.mask(take(host.nearest(model), host.parent[model], NONE))

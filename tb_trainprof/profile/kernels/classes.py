@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tb_trainprof.events.arrays import NONE, take
+from tb_trainprof.events.arrays import take
 from tb_trainprof.step.analysis import Analysis
 from tb_trainprof.trace import kernel_names, names
 
@@ -46,7 +46,7 @@ def describe_work(analysis: Analysis) -> pl.DataFrame:
     )
     described = rows.join(distinct, on=rows.columns, how="left", nulls_equal=True, maintain_order="left")
     # cuDNN and MIOpen do some convolutions with plain matrix products.
-    convolving = take(host.nearest(host.named(names.CONVOLUTION)), work.launch, NONE) >= 0
+    convolving = take(host.within(host.named(names.CONVOLUTION)), work.launch, False)
     is_convolution = (pl.col("class") == "matmul") & pl.Series(convolving)
     return described.select(
         pl.when(is_convolution).then(pl.lit("convolution")).otherwise("class").alias("class"),

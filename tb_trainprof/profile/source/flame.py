@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tb_trainprof.events.arrays import NONE, Ints, gather, take
+from tb_trainprof.events.arrays import NONE, Ints, among, gather, take
 from tb_trainprof.events.ranges import Ranges
 from tb_trainprof.profile.source.stacks import CallTree
 from tb_trainprof.step.analysis import Analysis
@@ -31,7 +31,7 @@ def time_by_stack(analysis: Analysis, query: Query) -> tuple[CallTree, Ints]:
     else:
         chosen = selection.host_time
         total = calls.end - calls.start if chosen is None else chosen.time_within(calls.start, calls.end)
-        counts = np.isin(calls.track, np.unique(analysis.host.track[analysis.host.on_training_threads]))
+        counts = among(calls.track, analysis.host.track[analysis.host.on_training_threads])
         if query.module is not None or query.operator is not None:
             counts &= take(selection.host_rows, host_row, False)
         times = calls.own_share(total) * counts
