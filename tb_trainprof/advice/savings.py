@@ -109,7 +109,7 @@ def _in_order(steady: SteadyGraph, changes: dict[str, Change], general: set[str]
         best = open_rules[int(now.argmin())]
         if best not in general:
             return best
-        then = after(*([best, rule] for rule in open_rules))
+        then = after(*(dict.fromkeys([best, rule]) for rule in open_rules))
         lost_ms = (step_ms - now) - (now.min() - then)
         goes_first = (lost_ms > smallest_ms) & ~np.isin(open_rules, list(general))
         return open_rules[int(np.where(goes_first, now, np.inf).argmin())] if goes_first.any() else best

@@ -19,7 +19,7 @@ class Launches:
     """`of_work` has a host row, or NONE, for each piece of work. The masks follow the host's rows."""
 
     def __init__(self, work: pl.DataFrame, host: Host) -> None:
-        self._work, self._host = Ranges(work), host
+        self.work, self._host = Ranges(work), host
         self.of_work = _launches(work, host)
 
     def of(self, work_rows: Mask) -> Mask:
@@ -28,7 +28,7 @@ class Launches:
     @cached_property
     def other_copies(self) -> Mask:
         """Copies within the device or back to the host, which bring no batch."""
-        return self.of(self._work.named(vendors.COPY_FROM_DEVICE))
+        return self.of(self.work.named(vendors.COPY_FROM_DEVICE))
 
     @cached_property
     def mixed_graphs(self) -> Mask:
@@ -39,12 +39,12 @@ class Launches:
             return replays
         replays &= ~host.inside(host.is_update) & ~host.inside(host.named("^CompiledFunction$"))
         updates_without_pass = host.is_update.any() and not host.is_node.any()
-        return replays & (self.of(self._work.named(vendors.BACKWARD_KERNEL)) | updates_without_pass)
+        return replays & (self.of(self.work.named(vendors.BACKWARD_KERNEL)) | updates_without_pass)
 
     @cached_property
     def start_up(self) -> Mask:
         """Slow calls in which the runtime starts, loads kernels or gets memory while the device is idle."""
-        host, work = self._host, self._work
+        host, work = self._host, self.work
         length = host.end - host.start
         slow = host.is_runtime & (length > _SLOW_CALL_NS)
         calls = slow & host.named(vendors.SET_UP_CALL)

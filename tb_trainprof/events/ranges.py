@@ -1,7 +1,6 @@
 """How the ranges of a table nest, computed without a loop over them."""
 
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from tb_trainprof.events.arrays import NONE, Ints, Mask, gather, mask_of, take
 from tb_trainprof.events.intervals import Spans
+from tb_trainprof.trace.patterns import Texts
 
 
 class Ranges:
@@ -26,12 +26,7 @@ class Ranges:
         return self.table.height
 
     def named(self, pattern: str) -> Mask:
-        """The rows whose name matches; each distinct name is tested once."""
-        if not len(self):
-            return np.zeros(0, bool)
-        names, codes = self._distinct_names
-        matched = _matches(names, pattern)
-        return matched.take(codes) if matched.any() else np.zeros(len(codes), bool)
+        return self.names.matching(pattern)
 
     def where(self, condition: pl.Expr) -> Mask:
         return np.asarray(self.table.select(condition.fill_null(False)).to_series().to_numpy(), bool)
@@ -168,19 +163,5 @@ class Ranges:
         return np.asarray(found)
 
     @cached_property
-    def _distinct_names(self) -> tuple["_Names", NDArray[Any]]:
-        names = self.table["name"].unique().cast(pl.String).sort()
-        codes = self.table["name"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.intp)
-        return _Names(names, names.hash().to_numpy().tobytes()), codes
-
-
-@dataclass(frozen=True)
-class _Names:
-    series: pl.Series = field(compare=False)
-    hashes: bytes
-
-
-@lru_cache(maxsize=256)
-def _matches(names: _Names, pattern: str) -> Mask:
-    """Compiling patterns is much of a small trace's analysis, and the ranks of a job share their names."""
-    return np.asarray(names.series.str.contains(pattern).to_numpy(), bool)
+    def names(self) -> Texts:
+        return Texts(self.table["name"])

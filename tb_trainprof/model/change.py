@@ -46,7 +46,8 @@ class Change:
         return [*self.best, *self.likely, *self.worst]
 
     def outside(self, host_time: Spans) -> "Change":
+        moved = {edit: outside(edit, host_time) for edit in self.edits}  # Equal scenarios stay equal.
         best, likely, worst = (
-            [outside(edit, host_time) for edit in edits] for edits in (self.best, self.likely, self.worst)
+            [moved[edit] for edit in edits] for edits in (self.best, self.likely, self.worst)
         )
         return Change(best, likely, worst, self.assumption)

@@ -40,6 +40,10 @@ class SteadyGraph:
         self.first_nodes = self.graph.last_nodes(0) if lead_in.any() else np.flatnonzero(alone)[-1:]
         self.recorded_ms = analysis.windows[measured].total / self.steps / NS_PER_MS
 
+    @cached_property
+    def unchanged_ms(self) -> float:
+        return float(Replay(self).step_ms([()])[0])
+
 
 def _laps(analysis: Analysis, chosen: Mask) -> tuple[Mask, Mask]:
     """The lead-in, and the steps that are measured."""
@@ -89,15 +93,15 @@ class Replay:
     def _bounds(self) -> Ints:
         return bounds_of_nodes(self._graph)
 
-    @cached_property
+    @property
     def unchanged_ms(self) -> float:
-        return float(self.step_ms([()])[0])
+        return self._steady.unchanged_ms
 
     def step_ms(self, scenarios: Sequence[Scenario]) -> Floats:
         return np.array([self._step_ms(one) for one in scenarios], float)
 
     def _step_ms(self, scenario: Scenario) -> float:
-        key = tuple(map(id, scenario))  # The entry keeps these edits alive.
+        key = tuple(sorted(map(id, scenario)))  # The entry keeps these edits alive.
         if key not in self._known:
             first, last = self._steady.first_nodes, self._steady.last_nodes
             ends = self._steady.solver.end_times(
@@ -183,7 +187,7 @@ class Replay:
 
 def replay_unchanged(analysis: Analysis) -> Replayed:
     steady = analysis.cached(SteadyGraph)
-    return Replayed(steady.recorded_ms, Replay(steady).unchanged_ms)
+    return Replayed(steady.recorded_ms, steady.unchanged_ms)
 
 
 def profiler_off(replay: Replay) -> ProfilerOff:

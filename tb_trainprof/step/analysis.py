@@ -100,7 +100,7 @@ class Analysis:
 
     @cached_property
     def work(self) -> Work:
-        return Work(self.trace.work, self.launches.of_work, self.host, self.host_phases, self.steps)
+        return Work(self.launches, self.host, self.host_phases, self.steps)
 
     @cached_property
     def calls(self) -> Calls:

@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 
 from tb_trainprof.events.arrays import NONE, Ints, gather, take
-from tb_trainprof.events.frames import known_operators
 from tb_trainprof.events.intervals import Spans
 from tb_trainprof.events.labels import PHASE_LABELS
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.step.analysis import Analysis
 from tb_trainprof.trace import names, vendors
 
+_PIECE = {"start": pl.Int64, "end": pl.Int64, "name": pl.String, "kind": pl.String}
 _PYTHON = "Python code"
 _PYTHON_AFTER = {
     Phase.DATA: f"{_PYTHON} after loading a batch",
@@ -28,7 +28,12 @@ def phase_pieces(analysis: Analysis, within: Spans, phase: Phase) -> pl.DataFram
     threads = host.on_training_threads if phase == Phase.BACKWARD else host.on_main
     named = threads & (host.is_top_operator | host.is_label | (host.top_operator < 0))
     edges = [host.start[named], host.end[named], calls.start, calls.end, analysis.attribution.work_row.edges]
-    pieces = owned.cut(np.concatenate([times[owned.contains(times)] for times in edges]))
+    pieces = (
+        owned.cut(np.concatenate([times[owned.contains(times)] for times in edges])) if len(owned) else owned
+    )
+
+    if not len(pieces):
+        return pl.DataFrame(schema=_PIECE)
 
     row = host.at(np.full(len(pieces), host.main_track), pieces.start)
     for track in np.unique(host.track[threads & ~host.on_main]):  # Autograd's, while the main one waits.
@@ -44,27 +49,35 @@ def phase_pieces(analysis: Analysis, within: Spans, phase: Phase) -> pl.DataFram
     # A launch call's name says nothing of what is launched.
     is_launch = host.named(vendors.LAUNCH) & ~host.named(vendors.GRAPH_LAUNCH)
     runtime = np.where(take(host.is_runtime & ~is_launch, row, False), row, NONE)
-    python = pl.Series(
-        [_PYTHON_AFTER.get(one, _PYTHON) if phase == Phase.OTHER else _PYTHON for one in Phase]
-    )
+    source = calls.at(tracks, times)
     candidates = [
-        ("operator", known_operators(host, host.top_operator, row)),
-        ("operator", host.column("name", np.where(on_device, NONE, runtime))),
-        ("label", host.column("name", label)),
-        ("function", analysis.frames.source_at(tracks, times)),
-        (
-            "operator",
-            host.column("name", np.where(take(analysis.launches.mixed_graphs, row, False), row, NONE)),
-        ),
-        ("device", work.column("name", work_row)),
-        ("operator", host.column("name", np.where(take(host.is_runtime, row, False), row, NONE))),
-        ("python", gather(python, phase_before(analysis, pieces.start))),
+        ("operator", take(host.top_operator, row, NONE)),
+        ("operator", np.where(on_device, NONE, runtime)),
+        ("label", label),
+        ("function", source),
+        ("operator", np.where(take(analysis.launches.mixed_graphs, row, False), row, NONE)),
+        ("device", work_row),
+        ("operator", np.where(take(host.is_runtime, row, False), row, NONE)),
+        ("python", phase_before(analysis, pieces.start)),
     ]
+    kinds, rows = np.array([kind for kind, _ in candidates]), np.stack([rows for _, rows in candidates])
+    chosen = (rows >= 0).argmax(axis=0)
+    row = rows[chosen, np.arange(len(pieces))]
+    python = [_PYTHON_AFTER.get(one, _PYTHON) if phase == Phase.OTHER else _PYTHON for one in Phase]
+    sources = {
+        ("operator", "label"): host.table["name"],
+        ("function",): calls.table["name"],
+        ("device",): work.table["name"],
+        ("python",): pl.Series(python),
+    }
+    name = pl.coalesce(
+        gather(column, np.where(np.isin(kinds, of)[chosen], row, NONE)) for of, column in sources.items()
+    )
     return pl.select(
         start=pl.Series(pieces.start),
         end=pl.Series(pieces.end),
-        name=pl.coalesce(name for _, name in candidates),
-        kind=pl.coalesce(pl.when(name.is_not_null()).then(pl.lit(kind)) for kind, name in candidates),
+        name=name.str.strip_prefix(names.NODE_WRAPPER.removeprefix("^")),
+        kind=pl.Series(kinds.tolist())[chosen],
     )
 
 

@@ -9,6 +9,7 @@ from tb_trainprof.events.arrays import NONE, Ints, Mask, take
 from tb_trainprof.events.host import Host
 from tb_trainprof.events.intervals import Piecewise, Spans
 from tb_trainprof.events.labels import PHASE_LABELS
+from tb_trainprof.events.launches import Launches
 from tb_trainprof.events.phase import Phase
 from tb_trainprof.events.ranges import Ranges
 from tb_trainprof.step.boundaries import Steps
@@ -21,11 +22,9 @@ _STAGED_SHARE = 0.02
 class Work(Ranges):
     """`launch` is a row of the host. It, `phase` and `step` are NONE where the trace has no launch."""
 
-    def __init__(
-        self, table: pl.DataFrame, launch: Ints, host: Host, host_phases: Piecewise, steps: Steps
-    ) -> None:
-        super().__init__(table)
-        self.launch = launch
+    def __init__(self, launches: Launches, host: Host, host_phases: Piecewise, steps: Steps) -> None:
+        super().__init__(launches.work.table)
+        self.names, self.launch = launches.work.names, launches.of_work
         self.is_launched: Mask = self.launch >= 0
         self.launch_time: Ints = take(host.start, self.launch, NONE)
         self.is_collective = self.named(vendors.COLLECTIVE_KERNEL) | self.where(

@@ -1,6 +1,7 @@
 """Turns all that was collected from a file into one `Trace` for each process in it."""
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from tb_trainprof.errors import TrainprofError
@@ -11,6 +12,7 @@ from tb_trainprof.trace.collect import Collector
 from tb_trainprof.trace.groups import with_groups
 from tb_trainprof.trace.header import damage_warnings, read_header, top_level
 from tb_trainprof.trace.merged import Tables, split_merged
+from tb_trainprof.trace.patterns import Texts
 from tb_trainprof.trace.ranges import pair_edges, with_paired_durations, without_bad_times
 from tb_trainprof.trace.tables import Header, Trace
 
@@ -70,9 +72,9 @@ def _transfers_apart(host: pl.DataFrame, collector: Collector) -> pl.DataFrame:
 
     So these ranges get a track of their own.
     """
-    is_transfer = normalise.matches(host, "name", names.GLOO_TRANSFER)
+    is_transfer = pl.Series(Texts(host["name"]).matching(names.GLOO_TRANSFER))
     threads, apart = list(collector.tracks), {}
-    for track in host.select(pl.col("track").filter(is_transfer).unique().sort()).to_series():
+    for track in sorted(set(host["track"].filter(is_transfer))):
         pid, tid, rank = threads[track]
         key = (pid, f"{tid} gloo", rank)
         apart[track] = collector.tracks.setdefault(key, len(collector.tracks))
@@ -91,18 +93,17 @@ def _with_rows(table: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
 def _trace(tables: Tables, collector: Collector, header: Header) -> Trace:
     """Empties `tables` as it goes, to free their memory."""
     # Tracks are numbered by their ids, so the order of the file's events does not show.
-    used = {track for table in tables.values() for track in table["track"].unique()}
+    used_by = {name: np.flatnonzero(np.bincount(table["track"].to_numpy())) for name, table in tables.items()}
+    used = set(np.concatenate(list(used_by.values())).tolist())
     ids = {track: (str(pid), str(tid)) for (pid, tid, _), track in collector.tracks.items() if track in used}
     ordered = sorted(set(ids.values()), key=lambda pair: [(len(part), part) for part in pair])
     position = {pair: number for number, pair in enumerate(ordered)}
-    numbers = pl.Series(
-        [position[ids[t]] if t in used else -1 for t in collector.tracks.values()], dtype=pl.Int32
-    )
+    numbers = np.array([position[ids[t]] if t in used else -1 for t in collector.tracks.values()], np.int32)
     for name in tables:
-        tables[name] = tables[name].with_columns(track=numbers.gather(tables[name]["track"]))
+        tables[name] = tables[name].with_columns(track=numbers.take(tables[name]["track"].to_numpy()))
 
     origin = min(int(table["start"].to_numpy().min()) for table in tables.values() if table.height)
-    streams = set(tables["work"]["track"].unique())
+    streams = set(numbers[used_by["work"]].tolist())
     named = {(pid, tid): name.strip() for (pid, tid, _), name in collector.thread_names.items()}
     tracks = [
         f"device {pid} stream {tid}" if number in streams else named.get((pid, tid), f"thread {tid}")

@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections import Counter, defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import msgspec
@@ -82,10 +82,15 @@ class Collector:
         Text is an Enum in alphabetical order, a fraction of the size of strings while tables are sorted.
         """
         texts = self._enumerated
-        types = {int: pl.Int64, float: pl.Float64, str: texts.dtype, msgspec.Raw: texts.dtype}
-        schema: dict[str, Any] = {"track": pl.Int32, "start": pl.Int64, "duration": pl.Int64}
-        schema |= dict.fromkeys(["name", "kind", "category"], texts.dtype)
-        schema |= {name: types[type_] for kind in kinds for name, type_ in COLUMNS.get(kind, {}).items()}
+        types: dict[str, Any] = {
+            "track": pl.Int32,
+            "start": int,
+            "duration": int,
+            "name": str,
+            "kind": str,
+            "category": str,
+        }
+        types |= {name: type_ for kind in kinds for name, type_ in COLUMNS.get(kind, {}).items()}
         keys = sorted(key for key in self._rows if key[0] in kinds)
         parts = [self._rows.pop(key) for key in keys]
         counts = [part.count for part in parts]
@@ -93,8 +98,9 @@ class Collector:
         for name, of_parts in zip(("kind", "category"), zip(*keys, strict=True), strict=False):
             arrays[name] = np.array([self._texts[text] for text in of_parts], np.uint32).repeat(counts)
         columns = {name: _series(name, arrays.pop(name), texts) for name in list(arrays)}
-        absent = {name: pl.Series(dtype=schema[name]).clear(sum(counts)) for name in schema.keys() - columns}
-        return pl.DataFrame(schema | columns | absent)
+        null = cache(lambda type_: _nulls(type_, sum(counts), texts))
+        absent = {name: null(type_) for name, type_ in types.items() if name not in columns}
+        return pl.DataFrame(types | columns | absent)
 
     @cached_property
     def _enumerated(self) -> pl.Series:
@@ -146,6 +152,12 @@ def _series(name: str, values: NDArray[Any], texts: pl.Series) -> pl.Series:
         return texts[values]
     absent = values == NULL if values.dtype == np.int64 else ~np.isfinite(values)
     return pl.Series(values).set(pl.Series(absent), None) if absent.any() else pl.Series(values)
+
+
+def _nulls(type_: Any, count: int, texts: pl.Series) -> pl.Series:
+    if type_ in (str, msgspec.Raw):
+        return texts[np.zeros(count, np.uint32)]
+    return pl.Series(dtype=type_).clear(count)
 
 
 def _plain_text(text: Any) -> str | None:

@@ -1,9 +1,12 @@
 """Raw tables to the ones in `Trace`: the same columns and order from every torch version and vendor."""
 
+from functools import lru_cache
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tb_trainprof.trace.patterns import Texts
 from tb_trainprof.trace.schema import SYNC_COLUMNS
 from tb_trainprof.trace.tables import ORIGIN_COLUMNS
 
@@ -12,82 +15,88 @@ _OPERATORS_WITHOUT_NAMESPACE = r"::|Backward\d*$|^record_param_comms$|^triton_|^
 _DEVICE_TYPES = {0: "cpu", 1: "cuda", 6: "cuda", 9: "xla", 12: "xpu", 13: "mps", 15: "hpu", 19: "mtia"}
 
 
-def _sorted_ranges(table: pl.DataFrame, origin: int, *ties: str | pl.Expr) -> pl.DataFrame:
-    start = pl.col("start") - origin
-    table = table.with_columns(start=start, end=start + pl.col("duration"))
-    first = ["track", "start", "end", "name"]
+def _sorted_ranges(
+    table: pl.DataFrame, origin: int, *ties: str | pl.Expr, without: tuple[str, ...] = ()
+) -> pl.DataFrame:
+    start = table["start"] - origin
+    columns = {
+        "track": table["track"],
+        "start": start,
+        "end": start + table["duration"],
+        "name": table["name"],
+    }
+    table = pl.DataFrame(columns | table.drop(*columns, "duration", strict=False).to_dict())
     order = _order(table, ["track", "start"], [-pl.col("end"), *ties, "name"])
-    return _in_order(table.select(*first, pl.exclude(*first, "duration")), order)
+    return _in_order(table.drop(without), order)
 
 
 def _order(table: pl.DataFrame, keys: list[str], ties: list[str | pl.Expr]) -> NDArray[np.int64]:
     """The rows by keys, then ties. A sort by many columns needs much memory, so only tied rows get one."""
     columns = [table[key].to_numpy() for key in keys]
     order = np.lexsort(columns[::-1])
-    same = np.logical_and.reduce([np.diff(column[order]) == 0 for column in columns])
-    tied = np.flatnonzero(np.append(same, False) | np.append(False, same)) if same.any() else order[:0]
-    rows = order[tied]
-    order[tied] = rows[table[rows].select(pl.arg_sort_by(*keys, *ties)).to_series().to_numpy()]
+    same = np.logical_and.reduce([np.diff(column.take(order)) == 0 for column in columns])
+    if same.any():
+        tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+        rows = order[tied]
+        order[tied] = rows[table[rows].select(pl.arg_sort_by(*keys, *ties)).to_series().to_numpy()]
     return order
 
 
 def _in_order(table: pl.DataFrame, order: NDArray[np.int64]) -> pl.DataFrame:
-    """One column at a time, with text as strings. A column with no values takes no memory."""
-    rows = pl.Series(order, dtype=pl.UInt32)
-    columns = []
+    """One column at a time, with text as strings. Columns with no values share their memory."""
+    rows = pl.Series(order.astype(np.uint32))
+    columns = {}
     for column in table:
-        dtype = pl.String() if column.dtype == pl.Enum else column.dtype
+        dtype = column.dtype
         if column.null_count() == len(column):
-            columns.append(pl.Series(column.name, dtype=dtype).clear(len(column)))
-        elif isinstance(
-            kept := column.dtype, pl.Enum
-        ):  # A cast would copy each text, where this points to it.
-            columns.append(kept.categories[column.to_physical()[rows]].alias(column.name))
+            columns[column.name] = _nulls(pl.String() if isinstance(dtype, pl.Enum) else dtype, len(rows))
+        elif isinstance(dtype, pl.Enum):  # A cast would copy each text, where this points to it.
+            columns[column.name] = dtype.categories[column.to_physical()[rows]]
         else:
-            columns.append(column[rows])
+            columns[column.name] = column[rows]
     return pl.DataFrame(columns)
 
 
-def matches(table: pl.DataFrame, column: str, pattern: str) -> pl.Expr:
-    """Tests each distinct text once."""
-    texts = table[column].unique()
-    return pl.col(column).is_in(texts.filter(texts.cast(pl.String).str.contains(pattern)).implode())
+@lru_cache(maxsize=4)
+def _nulls(dtype: pl.DataType, count: int) -> pl.Series:
+    return pl.repeat(None, count, dtype=dtype, eager=True)
 
 
 def host_table(raw: pl.DataFrame, origin: int) -> pl.DataFrame:
-    kind = pl.col("kind")
-    is_label = matches(raw, "name", _ALWAYS_LABELS)
+    kind, names = pl.col("kind"), Texts(raw["name"])
+    is_label = names.matching(_ALWAYS_LABELS)
     if not (raw["kind"] == "label").any():  # before 2022 labels had the operators' category
-        plain = ~matches(raw, "name", _OPERATORS_WITHOUT_NAMESPACE) & (pl.col("sequence").fill_null(-1) < 0)
-        is_label |= matches(raw, "category", "^Operator$") & plain
+        plain = ~names.matching(_OPERATORS_WITHOUT_NAMESPACE) & (raw["sequence"].fill_null(-1).to_numpy() < 0)
+        is_label |= Texts(raw["category"]).matching("^Operator$") & plain
+    label = pl.lit("label", raw["kind"].dtype)
     table = raw.with_columns(
-        kind=pl.when((kind == "operator") & is_label)
-        .then(pl.lit("label", raw["kind"].dtype))
-        .otherwise(kind),
+        kind=pl.when(kind == "operator", pl.Series(is_label)).then(label).otherwise(kind),
         dims=pl.coalesce("dims", "old_dims"),
         bytes=pl.coalesce("bytes", "size"),
         sequence=pl.when(pl.col("sequence") >= 0).then("sequence"),
-        stack=pl.when(matches(raw, "stack", ".")).then("stack"),
+        stack=pl.when(pl.Series(Texts(raw["stack"]).matching("."))).then("stack"),
+        is_inner=~names.matching("^autograd::engine"),
     ).drop("old_dims", "size", "category")
     # Ranges with equal times nest as they were opened, which the id tells; failing that, by their kind.
-    is_wrapper = matches(raw, "name", "^autograd::engine")
-    ties = (kind == "runtime", "external_id", kind != "label", ~is_wrapper, "correlation")
-    return _sorted_ranges(table, origin, *ties).drop("external_id")
+    ties = (kind == "runtime", "external_id", kind != "label", "is_inner", "correlation")
+    return _sorted_ranges(table, origin, *ties, without=("external_id", "is_inner"))
 
 
 def frames_table(raw: pl.DataFrame, origin: int) -> pl.DataFrame:
-    return _sorted_ranges(raw.drop("kind", "category"), origin, "python_id").drop("python_id")
+    return _sorted_ranges(raw.drop("kind", "category"), origin, "python_id", without=("python_id",))
 
 
 def split_device_events(work: pl.DataFrame, extras: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """MTIA has one category for its kernels, its copies and its waiting."""
-    mtia = matches(work, "category", "^mtia_ccp_events$")
-    waits = mtia & matches(work, "name", "^event_(wait|record)")
-    is_copy = mtia & matches(work, "name", "^dma_")
+    mtia = Texts(work["category"]).matching("^mtia_ccp_events$")
+    if not mtia.any():
+        return work, extras
+    names = Texts(work["name"])
+    waits, is_copy = (pl.Series(mtia & names.matching(one)) for one in ("^event_(wait|record)", "^dma_"))
     waiting = work.filter(waits).select(name for name in extras.columns if name in work)
     extras = pl.concat([extras, waiting], how="diagonal")
     kind = pl.when(is_copy).then(pl.lit("copy", work["kind"].dtype)).otherwise("kind")
-    return work.filter(~waits).with_columns(kind=kind), extras
+    return work.with_columns(kind=kind).filter(~waits), extras
 
 
 def work_table(raw: pl.DataFrame, origin: int, pids: list[str]) -> pl.DataFrame:
@@ -116,7 +125,7 @@ def memory_table(raw: pl.DataFrame, origin: int) -> pl.DataFrame:
         bytes="change",
         allocated="allocated",
         reserved="reserved",
-        failed=matches(raw, "name", "OutOfMemory"),
+        failed=Texts(raw["name"]).matching("OutOfMemory"),
     ).drop_nulls(["device", "bytes"])
     names = {code: _device_name(*divmod(code, 2**16)) for code in table["device"].unique()}
     table = table.with_columns(

@@ -1,11 +1,13 @@
 """One rank's events as tables. Times are integer nanoseconds from the trace's start."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 from msgspec import Struct
 
 from tb_trainprof.summary import Notice
+from tb_trainprof.trace.patterns import Texts
 
 TABLES = ("host", "frames", "work", "memory", "extras", "segments")
 # What a snapshot knows of each allocation. In a profiler trace these are null, and the analysis finds them.
@@ -76,3 +78,17 @@ class Trace:
     extras: pl.DataFrame  # ranges of any other `category`
     # What the allocator held when a snapshot was taken; `blocks` counts those in use.
     segments: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=SEGMENT_COLUMNS))
+
+    @cached_property
+    def calls(self) -> pl.DataFrame:
+        """The runtime calls, with their `row` in the host's table."""
+        columns = self.host[["kind", "track", "start", "end", "name", "correlation"]]
+        return columns.with_row_index("row").filter(self.host["kind"] == "runtime")
+
+    @cached_property
+    def call_names(self) -> Texts:
+        return Texts(self.calls["name"])
+
+    @cached_property
+    def work_names(self) -> Texts:
+        return Texts(self.work["name"])

@@ -68,6 +68,8 @@ def _writing(analysis: Analysis) -> Spans:
 
 
 def _pauses(analysis: Analysis, within: Spans) -> Spans:
+    if not len(within):
+        return within
     host = analysis.host
     busy = host.on_main & (host.is_operator | host.is_runtime | host.named(f"^{GC_LABEL}$"))
     busy &= within.time_within(host.start, host.end) > 0

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tb_trainprof.summary import Notice
+from tb_trainprof.trace import vendors
 from tb_trainprof.trace.tables import BlindSpot, Trace
 
 Ints = NDArray[np.int64]
@@ -17,7 +18,6 @@ SECOND = 10**9
 LOST_REASON = "its GPU records were lost"
 # A step can do without records that last this share of it.
 _DISPENSABLE_SHARE = 0.05
-IS_CALL = pl.col("kind") == "runtime"
 IS_MARKER = pl.col("name").str.starts_with("ProfilerStep#")
 
 
@@ -45,26 +45,23 @@ def without_work(trace: Trace, unwanted: pl.Series, message: str) -> Trace:
     return warned(trace, "bad_times", message, spots_by_step(missed, LOST_REASON))
 
 
-def calls_of(trace: Trace) -> pl.DataFrame:
-    """The runtime calls, with their `row` in the host's table."""
-    columns = trace.host.select("kind", "track", "start", "end", "name", "correlation")
-    return columns.with_row_index("row").filter(IS_CALL)
+def calls_named(trace: Trace, pattern: str) -> pl.DataFrame:
+    return trace.calls.filter(pl.Series(trace.call_names.matching(pattern)))
 
 
-def named(table: pl.DataFrame, pattern: str) -> pl.Series:
-    """Tests each distinct name once."""
-    names = table["name"].unique()
-    return table["name"].is_in(names.filter(names.str.contains(pattern)).implode()).fill_null(False)
+def is_collective(trace: Trace) -> pl.Series:
+    """For each row of work."""
+    return pl.Series(trace.work_names.matching(vendors.COLLECTIVE_KERNEL))
 
 
 def timed_work(trace: Trace) -> pl.DataFrame:
     """The few columns that the checks need, since sorting and filtering copy every column."""
-    return trace.work.select("track", "start", "end", "kind", "device", "correlation", "launched")
+    return trace.work[["track", "start", "end", "kind", "device", "correlation", "launched"]]
 
 
 def rough_steps(trace: Trace) -> Ints:
     """Edges from 0 to the host's end that cut it into steps, well enough to tell whether damage matters."""
-    labels = trace.host.select("kind", "name", "start", "end").filter(pl.col("kind") == "label")
+    labels = trace.host[["name", "start", "end"]].filter(trace.host["kind"] == "label")
     markers = labels.filter(IS_MARKER)
     if markers.height:
         cuts = np.append(markers["start"].to_numpy(), markers["end"].to_numpy().max())

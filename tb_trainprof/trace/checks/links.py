@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from tb_trainprof.trace import vendors
-from tb_trainprof.trace.checks.common import calls_of, named, warned
+from tb_trainprof.trace.checks.common import is_collective, warned
+from tb_trainprof.trace.patterns import Texts
 from tb_trainprof.trace.tables import NO_LAUNCH, BlindSpot, Trace
 from tb_trainprof.units import format_count
 
@@ -23,8 +24,10 @@ def link_by_order(trace: Trace) -> Trace:
     if not calls_lack_ids and not (trace.work["correlation"] == 0).any():
         return trace
     trace = replace(trace, host=trace.host.with_columns(pl.when(_ID != 0).then(_ID)))
-    calls = calls_of(trace).sort("start")
-    work = trace.work.select("track", "start", "name", "kind", "correlation").with_row_index("row")
+    calls = trace.calls.sort("start")
+    work = trace.work.select(
+        "track", "start", "kind", "correlation", is_collective=is_collective(trace)
+    ).with_row_index("row")
     is_loose = _ID == 0
     if calls_lack_ids:
         first_blank = calls.filter(_ID.is_null())["start"].min()
@@ -37,14 +40,16 @@ def link_by_order(trace: Trace) -> Trace:
     next_id = int(pl.concat([host_ids, work_ids]).drop_nulls().to_numpy().max(initial=0)) + 1
     paired = 0
     for kind, pattern in _CALLS.items():
-        launches, pieces = _pairs(spare.filter(named(spare, pattern)), loose.filter(pl.col("kind") == kind))
+        launches, pieces = _pairs(
+            spare.filter(Texts(spare["name"]).matching(pattern)), loose.filter(pl.col("kind") == kind)
+        )
         if pieces.height:
             ids = launches["correlation"].fill_null(pl.Series(next_id + paired + np.arange(pieces.height)))
             host_ids.scatter(launches["row"], ids)
             work_ids.scatter(pieces["row"], ids)
             paired += pieces.height
     trace = replace(trace, host=trace.host.with_columns(host_ids), work=trace.work.with_columns(work_ids))
-    are_collectives = named(loose, vendors.COLLECTIVE_KERNEL).all()
+    are_collectives = loose["is_collective"].all()
     if are_collectives and paired == loose.height:
         return trace  # Their time is communication, whichever call launched them.
     message = f"Correlation id 0 leaves {format_count(loose.height, 'GPU record')} without a launch."
@@ -58,15 +63,19 @@ def link_by_order(trace: Trace) -> Trace:
 
 def add_launch_times(trace: Trace) -> Trace:
     """Gives the work a column `launched`, which is null unless exactly one call has its correlation id."""
-    calls = calls_of(trace).select("correlation", launched="start").unique("correlation", keep="none")
+    calls = trace.calls.select("correlation", launched="start").unique("correlation", keep="none")
     ids = trace.work.select("correlation").join(calls, on="correlation", how="left", maintain_order="left")
     return replace(trace, work=trace.work.with_columns(ids["launched"]))
 
 
 def mark_unlinked_trace(trace: Trace) -> Trace:
     """A step lasts until its last kernel ends, so if most kernels have no step, no step's length is known."""
-    unlinked = (trace.work["correlation"] == NO_LAUNCH) & ~named(trace.work, vendors.COLLECTIVE_KERNEL)
-    if 2 * unlinked.sum() <= trace.work.height or trace.host.is_empty():
+    unlinked = trace.work["correlation"] == NO_LAUNCH
+    if (
+        not unlinked.any()
+        or 2 * (unlinked & ~is_collective(trace)).sum() <= trace.work.height
+        or trace.host.is_empty()
+    ):
         return trace
     everything = BlindSpot(0, int(trace.host["end"].to_numpy().max()), "its kernels have no launches")
     return warned(trace, "unlinked_kernels", "Most kernels belong to no step.", [everything])
@@ -79,7 +88,7 @@ def _pairs(launches: pl.DataFrame, pieces: pl.DataFrame) -> tuple[pl.DataFrame, 
         if (
             pieces.height == launches.height
             # A collective is communication in any phase, so two that are swapped do no harm.
-            and (pieces["track"].n_unique() == 1 or named(pieces, vendors.COLLECTIVE_KERNEL).all())
+            and (pieces["track"].n_unique() == 1 or pieces["is_collective"].all())
             and (pieces["start"] >= launches["start"]).all()
         ):
             return launches, pieces

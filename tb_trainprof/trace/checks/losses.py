@@ -6,8 +6,7 @@ import polars as pl
 from tb_trainprof.trace import vendors
 from tb_trainprof.trace.checks.common import (
     LOST_REASON,
-    calls_of,
-    named,
+    calls_named,
     rough_steps,
     spots_by_step,
     step_at,
@@ -32,6 +31,9 @@ _QUEUED_NS = 2 * NS_PER_MS
 def mark_lost_kernels(trace: Trace) -> Trace:
     """Copies and memsets are not counted: one of no bytes has no record."""
     if trace.work.is_empty() or trace.header.cut_off:
+        return trace
+    launching = calls_named(trace, f"{vendors.KERNEL_LAUNCH}|{vendors.GRAPH_LAUNCH}")["correlation"]
+    if launching.is_in(trace.work["correlation"].implode()).all(ignore_nulls=False):
         return trace
     launches = _launches(trace)
     is_lost, is_graph = pl.col("kernels") == 0, pl.col("is_graph")
@@ -62,11 +64,11 @@ def mark_lost_kernels(trace: Trace) -> Trace:
 
 def _launches(trace: Trace) -> pl.DataFrame:
     """The calls that should have started kernels, each with the number of `kernels` that it has."""
-    calls = calls_of(trace)
+    calls = trace.calls
     counts = trace.work.group_by("correlation").agg(kernels=pl.len())
     launches = (
-        calls.with_columns(is_graph=named(calls, vendors.GRAPH_LAUNCH))
-        .filter(pl.col("is_graph") | named(calls, vendors.KERNEL_LAUNCH))
+        calls.with_columns(is_graph=pl.Series(trace.call_names.matching(vendors.GRAPH_LAUNCH)))
+        .filter(pl.col("is_graph") | pl.Series(trace.call_names.matching(vendors.KERNEL_LAUNCH)))
         .join(counts, on="correlation", how="left", maintain_order="left")
         .with_columns(pl.col("kernels").fill_null(0))
     )
@@ -76,7 +78,7 @@ def _launches(trace: Trace) -> pl.DataFrame:
     launches = launches.group_by(nest=nest).agg(pl.min("start"), pl.max("is_graph", "kernels"))
     # While a graph is being captured, launches run nothing.
     began, ended = (
-        np.searchsorted(np.sort(calls.filter(named(calls, edge))["start"]), launches["start"])
+        np.searchsorted(np.sort(calls_named(trace, edge)["start"]), launches["start"])
         for edge in ("StreamBeginCapture", "StreamEndCapture")
     )
     return launches.filter((pl.col("kernels") > 0) | pl.Series(began <= ended))
@@ -86,19 +88,23 @@ def mark_stopped_records(trace: Trace) -> Trace:
     """Once its buffers are full, the GPU's tracer records neither launches nor kernels. Operators go on."""
     if trace.work.is_empty() or trace.header.cut_off:
         return trace
-    calls, edges = calls_of(trace), rough_steps(trace)
+    calls, edges = trace.calls, rough_steps(trace)
     has_work = pl.col("correlation").is_in(trace.work["correlation"].implode())
-    launches = calls.filter(has_work | named(calls, vendors.LAUNCH)).select("track", launched="start")
+    launches = calls.filter(has_work | pl.Series(trace.call_names.matching(vendors.LAUNCH))).select(
+        "track", launched="start"
+    )
     if launches.is_empty():
         return trace
-    operators = trace.host.select("kind", "track", "start", "end", "name").filter(kind="operator")
-    operators = operators.with_columns(step_at(edges, operators["start"])).with_columns(
-        is_silent=(pl.col("start") > launches["launched"].max())
-        | ~pl.col("step").is_in(step_at(edges, launches["launched"]).unique().implode())
-    )
+    launched, is_operator = launches["launched"].to_numpy(), trace.host["kind"] == "operator"
+    starts = trace.host["start"].filter(is_operator)
+    steps = step_at(edges, starts)
+    has_launches = np.bincount(step_at(edges, launches["launched"]).to_numpy(), minlength=len(edges)) > 0
+    is_silent = (starts.to_numpy() > launched.max()) | ~has_launches[steps.to_numpy()]
     # Nearly every trace ends with a few such operators, so this spares it the join.
-    if operators["is_silent"].sum() <= _SILENT_SHARE_AT_END / 2 * operators.height / len(edges):
+    if is_silent.sum() <= _SILENT_SHARE_AT_END / 2 * len(starts) / len(edges):
         return trace
+    operators = trace.host[["track", "start", "end", "name"]].filter(is_operator)
+    operators = operators.with_columns(steps, is_silent=is_silent)
     heard = operators.filter(~pl.col("is_silent")).join_asof(
         launches, left_on="start", right_on="launched", by="track", strategy="forward", check_sortedness=False
     )
@@ -110,7 +116,7 @@ def mark_stopped_records(trace: Trace) -> Trace:
     has_ended = pl.max("start") > calls["end"].max()
     enough = pl.when(has_ended).then(_SILENT_SHARE_AT_END).otherwise(_SILENT_SHARE) * usual
     # A single operator can replay a whole backward pass, so any number is enough where a replay is missing.
-    replays = np.bincount(step_at(edges, calls.filter(named(calls, vendors.GRAPH_LAUNCH))["start"]))
+    replays = np.bincount(step_at(edges, calls_named(trace, vendors.GRAPH_LAUNCH)["start"]))
     lacks_replay = pl.col("step").is_in(np.flatnonzero(replays < replays.max(initial=0)).tolist())
     silent = operators.filter("is_silent", pl.col("name").is_in(launching["name"].unique().implode()))
     silent = silent.filter((pl.len() >= enough).over("step") | lacks_replay)
@@ -126,8 +132,7 @@ def mark_stopped_records(trace: Trace) -> Trace:
 
 def mark_cut_replay(trace: Trace) -> Trace:
     """Where the records stop inside a graph, the last replay is only the beginning of an earlier one."""
-    calls = calls_of(trace)
-    replays = calls.filter(named(calls, vendors.GRAPH_LAUNCH)).select("correlation", launched="start")
+    replays = calls_named(trace, vendors.GRAPH_LAUNCH).select("correlation", launched="start")
     if replays.is_empty() or trace.header.cut_off:
         return trace
     all_kernels = trace.work.select("kind", "correlation", "start", "name").filter(kind="kernel")

@@ -4,8 +4,14 @@ from dataclasses import replace
 
 import polars as pl
 
-from tb_trainprof.trace import vendors
-from tb_trainprof.trace.checks.common import SECOND, calls_of, named, timed_work, warned, without_work
+from tb_trainprof.trace.checks.common import (
+    SECOND,
+    calls_named,
+    is_collective,
+    timed_work,
+    warned,
+    without_work,
+)
 from tb_trainprof.trace.tables import Trace
 from tb_trainprof.units import NS_PER_MS, format_count, format_ms
 
@@ -26,7 +32,7 @@ def drop_work_out_of_turn(trace: Trace) -> Trace:
     work = timed_work(trace).with_columns(launched.fill_null(pl.when(is_older).then(-1)))
     if not (work["start"] - work["launched"] > _PAST_ONE).any():
         return trace
-    rows = work.with_columns(is_collective=named(trace.work, vendors.COLLECTIVE_KERNEL)).with_row_index()
+    rows = work.with_columns(is_collective=is_collective(trace)).with_row_index()
     rows = rows.drop_nulls("launched").sort("launched", "start")
     late = rows.filter(pl.col("start") > _earliest("start", after=2) + _PAST_ONE)["index"]
     if late.is_empty():
@@ -40,7 +46,7 @@ def cut_overruns(trace: Trace) -> Trace:
     work = trace.work
     if not ((work["end"] - work["start"] > _PAST_TWO) & work["correlation"].is_not_null()).any():
         return trace
-    limit = pl.min_horizontal(_next_on_stream(work), _next_sync(trace), _end_of_recording(trace))
+    limit = pl.min_horizontal(_next_on_stream(trace), _next_sync(trace), _end_of_recording(trace))
     rows = work.select("name", "start", "end").with_columns(limit=limit)
     overruns = pl.col("limit").is_not_null()
     if rows["limit"].null_count() == rows.height:
@@ -62,14 +68,13 @@ def _earliest(column: str, after: int) -> pl.Expr:
     return pl.col(column).cum_min(reverse=True).shift(-after).over(_QUEUE)
 
 
-def _next_on_stream(work: pl.DataFrame) -> pl.Series:
+def _next_on_stream(trace: Trace) -> pl.Series:
     """For work that overruns, the start of the next launch's. The branches of a graph are one launch."""
+    work = trace.work
     overlaps = (pl.col("end") > pl.col("start").shift(-1) + _PAST_TWO) & (pl.col("track").diff(-1) == 0)
     if not work.select(overlaps.any()).item():
         return work["end"].clear(work.height)
-    rows = work.select(
-        "track", "kind", "start", "end", "correlation", is_collective=named(work, vendors.COLLECTIVE_KERNEL)
-    )
+    rows = work.select("track", "kind", "start", "end", "correlation", is_collective=is_collective(trace))
     launch = (*_QUEUE, "correlation")
     launches = rows.drop_nulls("correlation").group_by(launch).agg(pl.min("start", "end"))
     following = launches.sort("start", "correlation").select(
@@ -87,7 +92,9 @@ def _next_on_stream(work: pl.DataFrame) -> pl.Series:
 def _end_of_recording(trace: Trace) -> pl.Series:
     """For the last work on a stream, which nothing else contradicts. Only a collective can hang."""
     last = max(trace.work["start"].to_numpy().max(), trace.host["end"].to_numpy().max(initial=0))
-    outlasts = (pl.col("end") > last + SECOND) & ~named(trace.work, vendors.COLLECTIVE_KERNEL)
+    if trace.work["end"].to_numpy().max() <= last + SECOND:
+        return trace.work["end"].clear(trace.work.height)
+    outlasts = (pl.col("end") > last + SECOND) & ~is_collective(trace)
     is_unlike_the_rest = _FAR_LONGER * _DURATION.filter(~outlasts).max() < _DURATION
     limit = pl.when(outlasts & is_unlike_the_rest).then(pl.lit(int(last), pl.Int64))
     return trace.work.select(limit).to_series()
@@ -95,10 +102,10 @@ def _end_of_recording(trace: Trace) -> pl.Series:
 
 def _next_sync(trace: Trace) -> pl.Series:
     """For work that outlasts a device synchronise called while it ran, the end of that call."""
-    calls = calls_of(trace)
-    syncs = calls.filter(named(calls, "DeviceSynchronize$")).select(called="start", returned="end")
-    if trace.work["device"].n_unique() > 1:
-        syncs = syncs.clear()  # A call does not say which device it waits for.
+    syncs = calls_named(trace, "DeviceSynchronize$").select(called="start", returned="end")
+    # A call does not say which device it waits for.
+    if syncs.is_empty() or trace.work["device"].n_unique() > 1:
+        return trace.work["end"].clear(trace.work.height)
     rows = trace.work.select("start", "end").with_row_index().sort("start")
     rows = rows.join_asof(syncs.sort("called"), left_on="start", right_on="called", strategy="forward")
     overruns = pl.col("end") > pl.col("returned") + _PAST_ONE

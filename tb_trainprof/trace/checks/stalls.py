@@ -3,7 +3,13 @@
 import numpy as np
 import polars as pl
 
-from tb_trainprof.trace.checks.common import Ints, calls_of, rough_steps, spots_by_step, step_at, warned
+from tb_trainprof.trace.checks.common import (
+    Ints,
+    rough_steps,
+    spots_by_step,
+    step_at,
+    warned,
+)
 from tb_trainprof.trace.tables import Trace
 from tb_trainprof.units import NS_PER_MS, format_count, format_ms
 
@@ -37,7 +43,7 @@ def _stalls(trace: Trace) -> pl.DataFrame:
     overhead = trace.extras.filter(category="overhead").select("name", "start", "end").sort("start")
     if overhead.is_empty():
         return overhead
-    calls = calls_of(trace).sort("start").select("start", returned=pl.col("end").cum_max())
+    calls = trace.calls.sort("start").select("start", returned=pl.col("end").cum_max())
     # A flush can also run on CUPTI's own thread, where it stops nobody.
     blocks_a_call = (pl.col("name") == "Buffer Flush") & (pl.col("returned") >= pl.col("end"))
     return overhead.join_asof(calls, on="start").filter(

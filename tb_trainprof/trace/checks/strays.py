@@ -6,11 +6,9 @@ import numpy as np
 import polars as pl
 
 from tb_trainprof.trace.checks.common import (
-    IS_CALL,
     IS_MARKER,
     SECOND,
     Ints,
-    calls_of,
     timed_work,
     warned,
     without_work,
@@ -32,7 +30,7 @@ _ORPHANS = "A kernel whose launch is among them counts under `other`."
 def drop_foreign_steps(trace: Trace) -> Trace:
     """Step markers of a process that recorded nothing else were pasted in from another trace."""
     host, processes = trace.host, pl.Series(trace.header.processes, dtype=pl.String)
-    if host.is_empty() or processes.gather(host["track"].unique()).n_unique() == 1:
+    if len(set(processes[np.flatnonzero(np.bincount(host["track"].to_numpy()))])) < 2:
         return trace
     is_marker = host.select(IS_MARKER.fill_null(False)).to_series()
     working = processes.gather(host["track"].filter(~is_marker).unique())
@@ -47,14 +45,16 @@ def drop_foreign_steps(trace: Trace) -> Trace:
 
 def drop_misplaced_calls(trace: Trace) -> Trace:
     """Calls are numbered in order, so one whose neighbours are among the operators must be there too."""
-    operators = trace.host.select("kind", "start", "end").filter(~IS_CALL)
-    if operators.is_empty():
+    if trace.calls.is_empty() or not (extent := _own_extent(trace.host)):
         return trace
-    first, last = operators["start"].to_numpy().min(), operators["end"].to_numpy().max()
-    is_inside = pl.col("start").is_between(first - _MARGIN, last + _MARGIN)
+    first, last = extent[0] - _MARGIN, extent[1] + _MARGIN
+    starts = trace.calls["start"].to_numpy()
+    if first <= starts.min() and starts.max() <= last:
+        return trace
+    is_inside = pl.col("start").is_between(first, last)
     inside_ids = _ID.filter(is_inside)
     is_between = _ID.is_between(inside_ids.min(), inside_ids.max()).over("track")
-    rows = calls_of(trace).filter(_ID > 0).filter(~is_inside & is_between)["row"]
+    rows = trace.calls.filter(_ID > 0).filter(~is_inside & is_between)["row"]
     if rows.is_empty():
         return trace
     message = f"Left out {format_count(len(rows), 'runtime call')} stamped outside the recording. {_ORPHANS}"
@@ -79,8 +79,8 @@ def drop_distant_records(trace: Trace) -> Trace:
         has_partner = _ID.is_in(partners["correlation"].implode()).fill_null(False)
         return table.select((distance > _FARTHEST) | (distance > 0) & has_partner).to_series()
 
-    tables = (trace.host, trace.work, trace.extras)
-    farthest = max(table.select(distance.max()).item() or 0 for table in tables)
+    starts = [table["start"].to_numpy() for table in (trace.host, trace.work, trace.extras) if table.height]
+    farthest = max((max(extent[0] - one.min(), one.max() - extent[1]) for one in starts), default=0)
     if farthest <= 0:
         return trace
     calls, work = is_stray(trace.host, trace.work), is_stray(trace.work, trace.host)
@@ -98,14 +98,14 @@ def drop_distant_records(trace: Trace) -> Trace:
 
 def _extent(trace: Trace) -> tuple[int, int] | None:
     """Silences cut a trace into bursts. One with an operator, or a launch and its kernel, is real."""
-    own = [trace.host.select("kind", "start", "end").filter(~IS_CALL), trace.frames]
     # What the host recorded itself is trusted, and counts as one range.
-    trusted = [(t["start"].to_numpy().min(), t["end"].to_numpy().max()) for t in own if t.height]
-    traced = [trace.host.select("kind", "start", "end").filter(IS_CALL), trace.work]
-    ranges = np.concatenate([np.array(trusted, np.int64).reshape(-1, 2), *(_times(t) for t in traced)])
+    trusted = [extent for table in (trace.host, trace.frames) if (extent := _own_extent(table))]
+    ranges = np.concatenate(
+        [np.array(trusted, np.int64).reshape(-1, 2), *map(_times, (trace.calls, trace.work))]
+    )
     if not len(ranges):
         return None
-    start, end = np.sort(ranges[:, 0]), np.sort(ranges[:, 1])
+    start, end = np.sort(ranges.T, kind="stable")
     breaks = start[1:] - end[:-1] > _LONGEST_SILENCE
     firsts, lasts = start[np.append(True, breaks)], end[np.append(breaks, True)]
     if len(firsts) == 1:
@@ -116,5 +116,14 @@ def _extent(trace: Trace) -> tuple[int, int] | None:
     return (int(firsts[real.min()]), int(lasts[real.max()])) if len(real) else None
 
 
+def _own_extent(table: pl.DataFrame) -> tuple[int, int] | None:
+    """Of the ranges that are no runtime calls."""
+    start, end = table["start"].to_numpy(), table["end"].to_numpy()
+    if "kind" in table:
+        is_own = (table["kind"] != "runtime").to_numpy()
+        start, end = start[is_own], end[is_own]
+    return (int(start.min()), int(end.max())) if len(start) else None
+
+
 def _times(table: pl.DataFrame) -> Ints:
-    return table.select("start", "end").to_numpy()
+    return np.stack([table["start"].to_numpy(), table["end"].to_numpy()], axis=1)
