@@ -1,5 +1,7 @@
 """Puts a trace's numbers, findings and warnings together."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import polars as pl
 
 from tb_trainprof.advice.bound import what_bounds
@@ -13,7 +15,9 @@ from tb_trainprof.memory.device import device_memories
 from tb_trainprof.memory.failure import find_failure
 from tb_trainprof.memory.summary import step_peaks, summarize_memory
 from tb_trainprof.memory.tables import DROPPED_EVENTS
+from tb_trainprof.model.critical_path import CriticalPath
 from tb_trainprof.model.replay import replay_unchanged
+from tb_trainprof.profile.kernels.classes import describe_work
 from tb_trainprof.ranks.digest import summarize_collectives
 from tb_trainprof.step.analysis import Analysis
 from tb_trainprof.step.times import mean_step, summarize_steps
@@ -22,8 +26,21 @@ from tb_trainprof.summary import Device, Memory, Notice, Recorded, TraceSummary
 from tb_trainprof.trace.tables import DeviceInfo
 from tb_trainprof.units import NS_PER_MS
 
+# With fewer, NumPy's calls are too short to leave the GIL to another thread.
+_MANY_KERNELS = 2000
+
 
 def summarize(analysis: Analysis) -> TraceSummary:
+    """A second thread computes ahead what the rules will ask for. If that fails, asking raises the error."""
+    with ThreadPoolExecutor(max_workers=1) as thread:
+        if len(analysis.work) >= _MANY_KERNELS and pl.thread_pool_size() > 1:
+            thread.submit(analysis.cached, describe_work)
+            thread.submit(analysis.cached, CriticalPath)
+            thread.submit(analysis.cached, replay_unchanged)
+        return _summarize(analysis)
+
+
+def _summarize(analysis: Analysis) -> TraceSummary:
     trace, header, work = analysis.trace, analysis.trace.header, analysis.work
     memories = device_memories(analysis)
     mean = mean_step(analysis)

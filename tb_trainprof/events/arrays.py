@@ -40,4 +40,8 @@ def among(numbers: Ints, wanted: Iterable[int] | Ints) -> Mask:
 
 def gather(column: pl.Series, rows: Ints) -> pl.Series:
     """`column[rows]`, with null for NONE."""
-    return column[pl.Series(rows.astype(np.uint32)).set(pl.Series(rows == NONE), None)]
+    return column[nullable(rows)]
+
+
+def nullable(rows: Ints) -> pl.Series:
+    return pl.Series(rows.astype(np.uint32)).set(pl.Series(rows == NONE), None)

@@ -16,9 +16,9 @@ from tb_trainprof.trace import names
 class Host(Ranges):
     def __init__(self, table: pl.DataFrame) -> None:
         super().__init__(table)
-        self.is_operator = self.where(pl.col("kind") == "operator")
-        self.is_label = self.where(pl.col("kind") == "label")
-        self.is_runtime = self.where(pl.col("kind") == "runtime")
+        self.is_operator: Mask = (table["kind"] == "operator").to_numpy()
+        self.is_label: Mask = (table["kind"] == "label").to_numpy()
+        self.is_runtime: Mask = (table["kind"] == "runtime").to_numpy()
         self.is_compilation = self.named(names.COMPILING) & ~self.named(names.NOT_COMPILING)
         # The compiler runs backward passes to trace them.
         traced = self.spans(self.is_compilation).contains(self.start) & ~self.holds(self.is_compilation)

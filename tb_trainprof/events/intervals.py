@@ -93,13 +93,13 @@ class Spans:
 
     def time_within(self, start: Ints, end: Ints) -> Ints:
         """How much of each given interval these spans cover."""
-        return self._time_before(end) - self._time_before(start)
+        return self.time_before(end) - self.time_before(start)
 
     def count_within(self, times: Ints) -> Ints:
         index = self.index_at(times)
         return np.bincount(index[index >= 0], minlength=len(self))
 
-    def _time_before(self, times: Ints) -> Ints:
+    def time_before(self, times: Ints) -> Ints:
         begun = self.start.searchsorted(times, "right")
         so_far, end = self._running_totals
         return np.asarray(so_far.take(begun) - (np.maximum(end.take(begun), times) - times), np.int64)

@@ -58,6 +58,8 @@ class Launches:
 
 def _launches(work: pl.DataFrame, host: Host) -> Ints:
     """By correlation id. Where ids repeat, as on MTIA, the call nearest in time."""
+    if work.is_empty():
+        return np.zeros(0, np.int64)
     calls = host.table.select("correlation", "start", launch=host.rows).drop_nulls().sort("start", "launch")
     pieces = work.select("correlation", "start").with_row_index().drop_nulls().sort("start", "index")
     pairs = pieces.join_asof(calls, on="start", by="correlation", strategy="nearest", check_sortedness=False)

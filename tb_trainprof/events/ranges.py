@@ -1,5 +1,6 @@
 """How the ranges of a table nest, computed without a loop over them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -7,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tb_trainprof.events.arrays import NONE, Ints, Mask, gather, mask_of, take
-from tb_trainprof.events.intervals import Spans
+from tb_trainprof.events.arrays import NONE, Ints, Mask, gather, mask_of, nullable, take
+from tb_trainprof.events.intervals import NEVER, Spans
 from tb_trainprof.trace.patterns import Texts
 
 
@@ -34,6 +35,9 @@ class Ranges:
     def column(self, name: str, rows: Ints) -> pl.Series:
         return gather(self.table[name], rows)
 
+    def columns(self, names: Sequence[str], rows: Ints) -> pl.DataFrame:
+        return self.table[list(names)][nullable(rows)]
+
     def mask(self, rows: Ints) -> Mask:
         """True at these rows, among which NONE may be."""
         return mask_of(rows, len(self))
@@ -44,20 +48,9 @@ class Ranges:
     @cached_property
     def parent(self) -> Ints:
         """The innermost range that holds each one whole. Ranges that cross are siblings."""
-        parent = self.rows - 1
-        parent[np.flatnonzero(np.diff(self.track)) + 1] = NONE
-        open_rows = np.flatnonzero(parent >= 0)
-        while len(open_rows):
-            candidate = parent[open_rows]
-            # A range of no length at another's end comes after it.
-            after = (self.start[open_rows] == self.end[candidate]) & (
-                self.start[candidate] < self.end[candidate]
-            )
-            outside = (self.end[candidate] < self.end[open_rows]) | after
-            open_rows = open_rows[outside]
-            parent[open_rows] = parent[candidate[outside]]
-            open_rows = open_rows[parent[open_rows] >= 0]
-        return parent
+        # A range of no length at another's end comes after it.
+        reach = 2 * self.end + (self.start == self.end)
+        return _previous_as_large(reach, firsts=np.flatnonzero(np.diff(self.track)) + 1)
 
     @cached_property
     def depth(self) -> Ints:
@@ -84,11 +77,7 @@ class Ranges:
         stop = self._stop.take(rows)
         if (stop[:-1] <= rows[1:]).all():
             return self._spread(rows, stop, rows, NONE)
-        around = np.arange(len(rows)) - 1
-        open_rows = np.arange(1, len(rows))
-        while len(open_rows := open_rows[stop[around[open_rows]] <= rows[open_rows]]):
-            around[open_rows] = around[around[open_rows]]
-            open_rows = open_rows[around[open_rows] >= 0]
+        around = _previous_as_large(stop, firsts=rows[:0])
         # Where several stop together, the outermost says what goes on, unless another begins there.
         places = np.concatenate(([0], stop[::-1], rows))
         values = np.concatenate(([NONE], take(rows, around, NONE)[::-1], rows))
@@ -165,3 +154,15 @@ class Ranges:
     @cached_property
     def names(self) -> Texts:
         return Texts(self.table["name"])
+
+
+def _previous_as_large(values: Ints, firsts: Ints) -> Ints:
+    """For each value, the last place before it with one at least as large, but not before one of `firsts`."""
+    found = np.arange(-1, len(values) - 1)
+    found[firsts] = NONE
+    padded = np.append(values, NEVER)  # for NONE
+    searching = np.flatnonzero(padded.take(found) < values)
+    while len(searching):  # What is too small for a value skips all that was too small for itself.
+        found[searching] = further = found.take(found.take(searching))
+        searching = searching[padded.take(further) < values.take(searching)]
+    return found

@@ -37,7 +37,8 @@ class Edges:
 
 def _edges(reason: Reason, source: Ints, target: Ints, lag: Ints | int = 0, sync: Ints | int = NONE) -> Edges:
     columns = np.broadcast_arrays(source, target, lag, int(reason), sync)
-    return Edges(*(column[source >= 0] for column in columns))
+    kept = source >= 0
+    return Edges(*(columns if kept.all() else (column[kept] for column in columns)))
 
 
 class Graph:
@@ -81,7 +82,7 @@ class Graph:
         parts = [*self._device_edges(), self._wait_edges(), *self._batch_edges()]
         columns = [np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Edges)]
         order = np.argsort(columns[1], kind="stable")
-        self.edges = Edges(*(column[order] for column in columns))
+        self.edges = Edges(*(column.take(order) for column in columns))
 
     def last_nodes(self, lap: int) -> Ints:
         """A lap is over when these are: the host's last node of it, and each stream's last task so far."""
@@ -98,7 +99,7 @@ class Graph:
         """Recorded times on a clock that runs through the laps."""
         clock = self._lap_start[lap]
         for n, steps in enumerate(self._laps):
-            clock[lap == n] += steps.time_within(times[lap == n] * 0, times[lap == n])
+            clock[lap == n] += steps.time_before(times[lap == n])
         return np.asarray(clock)
 
     def _host_node(self, clock: Ints) -> Ints:

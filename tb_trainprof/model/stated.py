@@ -14,6 +14,9 @@ class StatedWaits:
     """Task `waiting[i]` starts after task `awaited[i]`. Host row `call[i]` waits for task `of_call[i]`."""
 
     def __init__(self, analysis: Analysis, tasks: Tasks) -> None:
+        self.awaited = self.waiting = self.call = self.of_call = np.zeros(0, np.int64)
+        if not analysis.trace.extras["correlation"].count():
+            return
         syncs = analysis.trace.extras.filter(pl.col("correlation").is_not_null())
         task_of_work = np.argsort(tasks.work_row)[tasks.is_gloo.sum() :]
         self._work = analysis.trace.work.select("device", "stream", "correlation", task=task_of_work)
@@ -28,8 +31,8 @@ class StatedWaits:
             correlation=pl.coalesce("event_correlation", "correlation"),
         )
         of_call = self._launched(on_host, "backward", "stream", "correlation")
-        self.call: Ints = on_host["call"].to_numpy()[of_call >= 0]
-        self.of_call: Ints = of_call[of_call >= 0]
+        self.call = on_host["call"].to_numpy()[of_call >= 0]
+        self.of_call = of_call[of_call >= 0]
 
     def _launched(
         self, syncs: pl.DataFrame, side: Literal["backward", "forward"], stream: str, correlation: str

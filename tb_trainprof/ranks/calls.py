@@ -81,11 +81,15 @@ def _kernels(analysis: Analysis, rows: Ints) -> pl.DataFrame:
     site, rows = np.append(work.launch[rows], posts), np.append(rows, shared)
     launch, start = work.launch[rows], work.start[rows]
     is_alone = site == launch
-    described = take(host.nearest(host.where(pl.col("collective").is_not_null())), site, NONE)
+    described = take(host.nearest(host.table["collective"].is_not_null().to_numpy()), site, NONE)
     own = np.where(is_alone, rows, NONE)
+    of_kernel, of_call = work.columns(_ARGUMENTS, own), host.columns(_ARGUMENTS, described)
     unlaunched_step = np.where(work.is_older[rows], NONE, analysis.windows.index_at(start))
     return pl.select(
-        *(pl.coalesce(work.column(name, own), host.column(name, described)) for name in _ARGUMENTS),
+        *(
+            first.zip_with(first.is_not_null(), second)
+            for first, second in zip(of_kernel, of_call, strict=True)
+        ),
         kernel=work.column("name", rows),
         start=start,
         end=work.end[rows],
@@ -108,7 +112,7 @@ def _coalesced_calls(analysis: Analysis, kernels: Ints) -> tuple[Ints, Ints]:
     In `batch_isend_irecv`, NCCL only notes each call. One bare launch on the same thread then runs them all.
     """
     host, work = analysis.host, analysis.work
-    kinds = [name for name in host.table["collective"].unique() if kind_of(name)]
+    kinds = [name for name in set(host.table["collective"].drop_nulls()) if kind_of(name)]
     is_call = host.where(pl.col("collective").is_in(pl.Series(kinds, dtype=pl.String).implode()))
     is_call |= host.named(r"^c10d::(send|recv_)$|^[a-z]*ccl:(send|recv)")
     launches = host.is_runtime & host.named(vendors.KERNEL_LAUNCH)
@@ -131,7 +135,7 @@ def _coalesced_calls(analysis: Analysis, kernels: Ints) -> tuple[Ints, Ints]:
 def _gloo_ranges(analysis: Analysis, rows: Ints) -> pl.DataFrame:
     host, site = analysis.host, analysis.gloo.sites
     return pl.select(
-        *(host.column(name, rows) for name in _ARGUMENTS),
+        *host.columns(_ARGUMENTS, rows),
         kernel=pl.lit(None, pl.String),
         start=analysis.gloo.start,
         end=host.end[rows],

@@ -1,5 +1,6 @@
 """One trace's analysis. Each part is computed when it is first asked for."""
 
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -37,11 +38,13 @@ class Analysis:
         self.trace = trace
         self.facts = facts or Facts()
         self._parts: dict[object, Any] = {}
+        self._locks: dict[object, threading.Lock] = {}
 
     def cached(self, compute: Callable[["Analysis"], Part]) -> Part:
         """Keeps a part that is built on top of this class, and so cannot be one of its properties."""
-        if compute not in self._parts:
-            self._parts[compute] = compute(self)
+        with self._locks.setdefault(compute, threading.Lock()):  # Another thread may be at it.
+            if compute not in self._parts:
+                self._parts[compute] = compute(self)
         return cast(Part, self._parts[compute])
 
     @cached_property

@@ -70,10 +70,17 @@ def find_attribution(host_phases: Piecewise, waiting: Spans, work: Work, extent:
 
 
 def _running(work: Work, rows: Ints, times: Ints) -> Ints:
-    """Of these rows, which are in order of their starts, the one that runs at each time and ends last."""
+    """Of these rows, which are in order of their starts, the one that runs at each time and ends last.
+
+    The times ascend.
+    """
+    if not len(rows):
+        return np.full(len(times), NONE)
     end = work.end[rows]
     lasting = rows[
         np.maximum.accumulate(np.where(end == np.maximum.accumulate(end), np.arange(len(rows)), 0))
     ]
-    row = take(lasting, np.searchsorted(work.start[rows], times, "right") - 1, NONE)
+    row = np.append(NONE, lasting).repeat(
+        np.diff(times.searchsorted(work.start[rows]), prepend=0, append=len(times))
+    )
     return np.where(take(work.end, row, 0) > times, row, NONE)

@@ -89,6 +89,8 @@ def phase_before(analysis: Analysis, times: Ints) -> Ints:
 
 def largest_parts(pieces: pl.DataFrame) -> pl.DataFrame:
     """Columns: name, kind, and ns in all, largest first."""
+    if pieces.is_empty():
+        return pl.DataFrame(schema={"name": pl.String, "kind": pl.String, "ns": pl.Int64})
     parts = pieces.group_by("name", "kind").agg(ns=(pl.col("end") - pl.col("start")).sum())
     return parts.sort("ns", "name", descending=[True, False])
 

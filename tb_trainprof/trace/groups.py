@@ -1,8 +1,10 @@
 """The members of process groups, as global ranks."""
 
+from functools import cache
 from typing import Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
 _LARGEST_JOB = 2**20  # ranks; a larger size is damage, and is not spelled out
@@ -23,17 +25,20 @@ def read_members(ranks: Any, size: int | None, world_size: int | None) -> list[i
 
 def with_groups(table: pl.DataFrame, members: dict[str, list[int]], world_size: int | None) -> pl.DataFrame:
     """Gives collectives a `peer`, and `members` as a JSON list that is whole or else null."""
-    table = table.with_columns(peer=pl.coalesce("receiver", "sender")).drop("receiver", "sender")
-    if table["collective"].null_count() == table.height:
-        return table
-    keys = ["members", "group", "group_size"]
-    stated = table.select(keys).unique()
-    whole = [
-        read_members((text or "").strip('"'), size, world_size) or members.get(group)
-        for text, group, size in stated.iter_rows()
-    ]
-    texts = pl.Series([ranks and str(ranks) for ranks in whole], dtype=pl.String)
-    found = table.select(keys).join(
-        stated.with_columns(whole=texts), on=keys, how="left", nulls_equal=True, maintain_order="left"
-    )
-    return table.with_columns(members=found["whole"])
+    columns = table.to_dict()
+    receiver, sender = columns.pop("receiver"), columns.pop("sender")
+    columns["peer"] = receiver.zip_with(receiver.is_not_null(), sender)
+    if columns["collective"].null_count() < table.height:
+
+        @cache
+        def whole(text: str | None, group: str, size: int | None) -> str | None:
+            ranks = read_members((text or "").strip('"'), size, world_size) or members.get(group)
+            return str(ranks) if ranks else None
+
+        rows = columns["collective"].is_not_null()
+        stated = table[["members", "group", "group_size"]].filter(rows).iter_rows()
+        places: dict[str | None, int] = {None: 0}
+        place = np.zeros(table.height, np.uint32)
+        place[rows.to_numpy()] = [places.setdefault(whole(*row), len(places)) for row in stated]
+        columns["members"] = pl.Series(list(places), dtype=pl.String)[place]
+    return pl.DataFrame(columns)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from tb_trainprof.trace import vendors
@@ -43,7 +44,10 @@ def _by_rank(tables: Tables, tracks: dict[TrackKey, int]) -> list[Part]:
 
 
 def _by_process(tables: Tables, collector: Collector) -> Iterator[Part]:
+    tracks_in_use = np.flatnonzero(np.bincount(tables["host"]["track"].to_numpy()))
     pid_of = pl.Series([pid for pid, _, _ in collector.tracks], dtype=pl.String)
+    if len(set(pid_of[tracks_in_use])) < 2:
+        return
     host = tables["host"].select("track", "kind", "start", "correlation", "name")
     operators = host.filter(kind="operator")
     busy = operators if operators.height else host.filter(kind="runtime")
@@ -72,7 +76,7 @@ def _by_process(tables: Tables, collector: Collector) -> Iterator[Part]:
 
 
 def _on(tables: Tables, tracks: list[int]) -> Tables:
-    return {name: table.filter(pl.col("track").is_in(tracks)) for name, table in tables.items()}
+    return {name: table.filter(np.isin(table["track"].to_numpy(), tracks)) for name, table in tables.items()}
 
 
 def _owners_of_gpus(work: pl.DataFrame, calls: pl.DataFrame, processes: list[str]) -> dict[str, str]:

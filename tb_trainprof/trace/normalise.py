@@ -1,6 +1,6 @@
 """Raw tables to the ones in `Trace`: the same columns and order from every torch version and vendor."""
 
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tb_trainprof.trace.patterns import Texts
 from tb_trainprof.trace.schema import SYNC_COLUMNS
-from tb_trainprof.trace.tables import ORIGIN_COLUMNS
+from tb_trainprof.trace.tables import MEMORY_COLUMNS, ORIGIN_COLUMNS
 
 _ALWAYS_LABELS = r"^(ProfilerStep#|Optimizer\.|enumerate\(Data|[a-z]*ccl:[^:]|gloo:)"
 _OPERATORS_WITHOUT_NAMESPACE = r"::|Backward\d*$|^record_param_comms$|^triton_|^Torch|^Compiled|^detach"
@@ -18,16 +18,12 @@ _DEVICE_TYPES = {0: "cpu", 1: "cuda", 6: "cuda", 9: "xla", 12: "xpu", 13: "mps",
 def _sorted_ranges(
     table: pl.DataFrame, origin: int, *ties: str | pl.Expr, without: tuple[str, ...] = ()
 ) -> pl.DataFrame:
-    start = table["start"] - origin
-    columns = {
-        "track": table["track"],
-        "start": start,
-        "end": start + table["duration"],
-        "name": table["name"],
-    }
-    table = pl.DataFrame(columns | table.drop(*columns, "duration", strict=False).to_dict())
-    order = _order(table, ["track", "start"], [-pl.col("end"), *ties, "name"])
-    return _in_order(table.drop(without), order)
+    columns = table.to_dict()
+    start = columns.pop("start") - origin
+    end = start + columns.pop("duration")
+    columns = {"track": columns["track"], "start": start, "end": end, "name": columns["name"]} | columns
+    order = _order(pl.DataFrame(columns), ["track", "start"], [-pl.col("end"), *ties, "name"])
+    return _in_order({name: one for name, one in columns.items() if name not in without}, order)
 
 
 def _order(table: pl.DataFrame, keys: list[str], ties: list[str | pl.Expr]) -> NDArray[np.int64]:
@@ -42,24 +38,20 @@ def _order(table: pl.DataFrame, keys: list[str], ties: list[str | pl.Expr]) -> N
     return order
 
 
-def _in_order(table: pl.DataFrame, order: NDArray[np.int64]) -> pl.DataFrame:
+def _in_order(columns: dict[str, pl.Series], order: NDArray[np.int64]) -> pl.DataFrame:
     """One column at a time, with text as strings. Columns with no values share their memory."""
     rows = pl.Series(order.astype(np.uint32))
-    columns = {}
-    for column in table:
+    nulls = cache(lambda dtype: pl.Series(dtype=dtype).extend_constant(None, len(rows)))
+    ordered = {}
+    for name, column in columns.items():
         dtype = column.dtype
         if column.null_count() == len(column):
-            columns[column.name] = _nulls(pl.String() if isinstance(dtype, pl.Enum) else dtype, len(rows))
+            ordered[name] = nulls(pl.String() if isinstance(dtype, pl.Enum) else dtype)
         elif isinstance(dtype, pl.Enum):  # A cast would copy each text, where this points to it.
-            columns[column.name] = dtype.categories[column.to_physical()[rows]]
+            ordered[name] = dtype.categories[column.to_physical()[rows]]
         else:
-            columns[column.name] = column[rows]
-    return pl.DataFrame(columns)
-
-
-@lru_cache(maxsize=4)
-def _nulls(dtype: pl.DataType, count: int) -> pl.Series:
-    return pl.repeat(None, count, dtype=dtype, eager=True)
+            ordered[name] = column[rows]
+    return pl.DataFrame(ordered)
 
 
 def host_table(raw: pl.DataFrame, origin: int) -> pl.DataFrame:
@@ -112,9 +104,8 @@ def extras_table(raw: pl.DataFrame, origin: int) -> pl.DataFrame:
 
 
 def memory_table(raw: pl.DataFrame, origin: int) -> pl.DataFrame:
-    """Columns: track, time, device, address, bytes (negative for a free), allocated, reserved, failed,
-    and what only a snapshot has: the ORIGIN_COLUMNS, and the device's `free` memory at a failure.
-    """
+    if raw.is_empty():
+        return pl.DataFrame(schema=MEMORY_COLUMNS)
     code = pl.col("device_type") * 2**16 + pl.col("device_id").fill_null(0).clip(0, 2**16 - 1)
     table = raw.select(
         "track",
@@ -132,7 +123,8 @@ def memory_table(raw: pl.DataFrame, origin: int) -> pl.DataFrame:
         pl.col("device").replace_strict(names, return_dtype=pl.Enum(sorted(set(names.values()))))
     )
     table = _in_order(
-        table, _order(table, ["time"], ["index", "bytes", "address", "allocated", "device", "track"])
+        table.to_dict(),
+        _order(table, ["time"], ["index", "bytes", "address", "allocated", "device", "track"]),
     )
     if table["index"].has_nulls() and not table["allocated"].has_nulls():
         table = _chain_ties(table)

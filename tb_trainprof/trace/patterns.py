@@ -9,31 +9,37 @@ from numpy.typing import NDArray
 
 
 class Texts:
+    """`codes` has the same number for the same text."""
+
     def __init__(self, column: pl.Series) -> None:
+        self.codes: NDArray[np.intp] = np.zeros(len(column), np.intp)
+        self._used, self._count = self.codes[:0], 0
+        if column.null_count() == len(column):
+            return
         if not isinstance(dtype := column.dtype, pl.Enum):
-            dtype = pl.Enum(column.unique().drop_nulls().sort())
+            dtype = pl.Enum(sorted(set(column.unique()) - {None}))
             column = column.cast(dtype)
-        codes = column.to_physical()
-        self._is_null = codes.is_null().to_numpy() if codes.has_nulls() else None
-        self._codes = (codes.fill_null(0) if codes.has_nulls() else codes).to_numpy().astype(np.intp)
-        self._count = len(dtype.categories)
-        self._used = np.flatnonzero(np.bincount(self._codes)[: self._count])
-        used = dtype.categories[self._used]
-        self._distinct = _Distinct(used, "\0".join(used.to_list()))
+        texts, codes = dtype.categories, column.to_physical()
+        self._count = len(texts)  # It stands for null.
+        if codes.has_nulls():
+            codes = codes.cast(pl.UInt32).fill_null(self._count)
+        self.codes[:] = codes.to_numpy()
+        self._used = np.flatnonzero(np.bincount(self.codes)[: self._count])
+        used = texts if len(self._used) == len(texts) else texts[self._used]
+        self._distinct = _Distinct(used, used.hash().to_numpy().tobytes())
 
     def matching(self, pattern: str) -> NDArray[np.bool_]:
         if not len(self._used) or not (matched := _matches(self._distinct, pattern)).any():
-            return np.zeros(len(self._codes), bool)
-        table = np.zeros(self._count, bool)
+            return np.zeros(len(self.codes), bool)
+        table = np.zeros(self._count + 1, bool)
         table[self._used] = matched
-        rows = table.take(self._codes)
-        return rows if self._is_null is None else rows & ~self._is_null
+        return table.take(self.codes)
 
 
 @dataclass(frozen=True)
 class _Distinct:
     series: pl.Series = field(compare=False)
-    key: str
+    hashes: bytes
 
 
 @lru_cache(maxsize=512)

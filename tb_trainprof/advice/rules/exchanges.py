@@ -21,7 +21,7 @@ def counted(case: Case, condition: pl.Expr) -> pl.DataFrame:
     """The collectives of the steps that advice is about, for which the condition holds."""
     table = case.collectives
     in_step = case.analysis.in_counted_step(table["step"].to_numpy())
-    return table.filter(condition, pl.Series(in_step), pl.col("phase") != Phase.EVALUATION)
+    return table.filter(condition & pl.Series(in_step & (table["phase"].to_numpy() != Phase.EVALUATION)))
 
 
 def per_step(case: Case, table: pl.DataFrame) -> float:

@@ -13,6 +13,8 @@ from tb_trainprof.step.work import blocking_calls
 def pageable_copies(case: Case) -> Mask:
     """Rows of device work: the training thread's copies from pageable memory to the GPU."""
     analysis, work = case.analysis, case.analysis.work
+    if not len(work):
+        return np.zeros(0, bool)
     pageable = (pl.col("direction") == "host to device") & (pl.col("host_memory") == "pageable")
     rows = analysis.cached(describe_work).select(pageable.fill_null(False)).to_series().to_numpy()
     on_main = take(analysis.host.on_main, work.launch, False)

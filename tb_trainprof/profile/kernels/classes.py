@@ -1,10 +1,12 @@
 """What each piece of device work is, as far as its name tells. What no rule knows stays unknown."""
 
+import numpy as np
 import polars as pl
 
 from tb_trainprof.events.arrays import take
 from tb_trainprof.step.analysis import Analysis
 from tb_trainprof.trace import kernel_names, names
+from tb_trainprof.trace.patterns import Texts
 
 UNKNOWN = "unknown"
 # The classes whose work Tensor Cores can do.
@@ -17,7 +19,14 @@ def describe_work(analysis: Analysis) -> pl.DataFrame:
     The last three are null where the trace does not say.
     """
     host, work = analysis.host, analysis.work
-    rows = work.table.select("name", "kind", "direction", is_collective=work.is_collective)
+    # Launches of one kernel are alike, so only the first is described.
+    of_kinds, of_directions = Texts(work.table["kind"]).codes, Texts(work.table["direction"]).codes
+    codes = (work.names.codes, of_kinds, of_directions, work.is_collective)
+    keys = np.ravel_multi_index(codes, [int(one.max(initial=0)) + 1 for one in codes])
+    _, firsts, alike = np.unique(keys, return_index=True, return_inverse=True)
+    rows = work.columns(["name", "kind", "direction"], firsts).with_columns(
+        is_collective=work.is_collective[firsts]
+    )
     name, is_copy = pl.col("name"), pl.col("kind") == "copy"
     kind_of_work = (
         pl.when("is_collective")
@@ -32,19 +41,15 @@ def describe_work(analysis: Analysis) -> pl.DataFrame:
         .when(pl.col("class") != UNKNOWN)
         .then(pl.lit("no"))
     )
-    distinct = (
-        rows.unique()
-        .with_columns(kind_of_work.fill_null(UNKNOWN).alias("class"))
-        .with_columns(
-            tensor_cores=tensor_cores.fill_null(UNKNOWN),
-            precision=pl.when(pl.col("class").is_in(MATRIX_CLASSES)).then(
-                _first_match(name, kernel_names.PRECISIONS)
-            ),
-            way=pl.when(is_copy).then(_first_match(pl.coalesce("direction", name), kernel_names.DIRECTIONS)),
-            host_memory=pl.when(is_copy).then(_first_match(name, kernel_names.HOST_MEMORY)),
-        )
+    distinct = rows.with_columns(kind_of_work.fill_null(UNKNOWN).alias("class")).with_columns(
+        tensor_cores=tensor_cores.fill_null(UNKNOWN),
+        precision=pl.when(pl.col("class").is_in(MATRIX_CLASSES)).then(
+            _first_match(name, kernel_names.PRECISIONS)
+        ),
+        way=pl.when(is_copy).then(_first_match(pl.coalesce("direction", name), kernel_names.DIRECTIONS)),
+        host_memory=pl.when(is_copy).then(_first_match(name, kernel_names.HOST_MEMORY)),
     )
-    described = rows.join(distinct, on=rows.columns, how="left", nulls_equal=True, maintain_order="left")
+    described = distinct[["class", "tensor_cores", "precision", "way", "host_memory"]][alike]
     # cuDNN and MIOpen do some convolutions with plain matrix products.
     convolving = take(host.within(host.named(names.CONVOLUTION)), work.launch, False)
     is_convolution = (pl.col("class") == "matmul") & pl.Series(convolving)
