@@ -97,7 +97,7 @@ def _devices(analysis: Analysis) -> list[Device]:
     work = analysis.work
     return [
         _device(work, work.where(pl.col("device") == device_id), analysis.device_info(device_id), device_id)
-        for device_id in work.table["device"].drop_nulls().unique().sort()
+        for device_id in analysis.device_counts[0].tolist()
     ]
 
 

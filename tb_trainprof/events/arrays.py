@@ -44,4 +44,5 @@ def gather(column: pl.Series, rows: Ints) -> pl.Series:
 
 
 def nullable(rows: Ints) -> pl.Series:
-    return pl.Series(rows.astype(np.uint32)).set(pl.Series(rows == NONE), None)
+    series, is_none = pl.Series(rows.astype(np.uint32)), rows == NONE
+    return series.set(pl.Series(is_none), None) if is_none.any() else series

@@ -15,6 +15,8 @@ class Frames(Ranges):
 
     @cached_property
     def user_calls(self) -> Ranges:
+        if not len(self):
+            return self
         return Ranges(self.table.filter(self.named(names.PYTHON_FILE) & ~self.named(names.LIBRARY_FRAME)))
 
     def source_at(self, tracks: Ints, times: Ints) -> pl.Series:

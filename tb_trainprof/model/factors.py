@@ -115,7 +115,7 @@ def _phase(analysis: Analysis, phase: Phase, factor: float) -> Scale:
 
 def _matching(ranges: Ranges, pattern: str, candidates: Mask, noun: str) -> Mask:
     try:
-        rows = ranges.named(pattern) & candidates
+        rows = ranges.names.searched_for(pattern) & candidates
     except ComputeError as error:
         raise TrainprofError(f"{pattern!r} is not a regular expression that can be used here") from error
     if not rows.any():

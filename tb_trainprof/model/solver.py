@@ -6,84 +6,84 @@ chain up. That is a running maximum over edges, so all whose sources are known t
 
 import numpy as np
 
-from tb_trainprof.events.arrays import NONE, Floats, Ints, mask_of, take
+from tb_trainprof.events.arrays import NONE, Floats, Ints, Mask, mask_of, take
 from tb_trainprof.model.graph import Graph
 
-_FIRST_LOOK = 32
+_FIRST_LOOK = 128
 
 
 class Solver:
-    """How long a chain has been held up is kept in slots: one at each chain's start, one before each stretch
-    of edges, which carries that over, and one for each edge.
+    """How long a chain has been held up is kept in slots. Each chain has one for its start. Each stretch of
+    edges has one that carries over from the chain's last stretch, and then one for each edge.
     """
 
     def __init__(self, graph: Graph) -> None:
         edges, self._starts = graph.edges, graph.chain_starts
         chain = np.arange(len(self._starts)).repeat(np.diff(self._starts, append=graph.size))
-        so_far = np.bincount(edges.target, minlength=graph.size).cumsum()
-        self._first_edges = np.append(0, so_far)[np.append(self._starts, graph.size)]
-        last_edge = np.where(so_far > self._first_edges[chain], so_far - 1, NONE)
-        self._needs = last_edge[edges.source]
-        first, stop, before = np.array(self._in_order(), np.int64).reshape(-1, 3).T
+        edges_so_far = np.bincount(edges.target, minlength=graph.size).cumsum()
+        first_edges = np.append(0, edges_so_far)[np.append(self._starts, graph.size)]
+        last_edge = np.where(edges_so_far > first_edges[chain], edges_so_far - 1, NONE)
+        first, stop, before = _stretches_in_order(last_edge[edges.source], first_edges)
 
-        begin = len(self._starts) + np.cumsum(stop - first + 1) - (stop - first + 1)
-        by_edge = first.argsort()
-        slot = np.arange(len(edges.source)) + (begin + 1 - first)[by_edge].repeat((stop - first)[by_edge])
-        self._slot_of_node = np.where(last_edge >= 0, take(slot, last_edge, 0), chain)
-        count = len(self._starts) + len(first) + len(slot)
-        needs = np.zeros(count, np.int64)
-        needs[begin] = np.where(before >= 0, slot[before], chain[edges.target[first]])
+        sizes = stop - first + 1
+        head = len(self._starts) + sizes.cumsum() - sizes
+        stretch = np.argsort(first).repeat(np.sort(stop) - np.sort(first))  # of each edge
+        self._slot_of_edge = head[stretch] + 1 + np.arange(len(stretch)) - first[stretch]
+        self._slot_of_node = np.where(last_edge >= 0, take(self._slot_of_edge, last_edge, 0), chain)
+
+        # A slot without an edge leads from the first node to itself, and so adds nothing.
+        needs, self._source_end, self._target = np.zeros((3, len(self._starts) + sizes.sum()), np.int64)
+        self._source_end[self._slot_of_edge], self._target[self._slot_of_edge] = (
+            edges.source + 1,
+            edges.target,
+        )
+        needs[head] = np.where(before >= 0, self._slot_of_edge[before], chain[edges.target[first]])
         of_source = self._slot_of_node[edges.source]
-        gives_way = of_source >= begin[by_edge].repeat((stop - first)[by_edge])
-        needs[slot] = np.where(gives_way, chain[edges.source], of_source)
-        # A slot without an edge holds nothing up: it leads from a node to the same place.
-        self._source_end, self._target_start = np.zeros((2, count), np.int64)
-        self._source_end[slot], self._target_start[slot] = edges.source + 1, edges.target
-        self._slot_of_edge = slot
-        places = map(slice, begin.tolist(), (begin + 1 + stop - first).tolist())
-        self._stretches = [(place, needs[place]) for place in places]
+        needs[self._slot_of_edge] = np.where(of_source < head[stretch], of_source, chain[edges.source])
+        self._stretches = [(one, needs[one]) for one in map(slice, head.tolist(), (head + sizes).tolist())]
 
     def end_times(self, durations: Floats, lags: Floats, nodes: Ints | slice = slice(None)) -> Floats:
         """A duration for each node, and a lag for each edge. A lag of -inf drops its edge."""
-        busy = np.zeros(len(durations) + 1)
+        busy = np.zeros(len(durations) + 1)  # before each node, through all chains
         np.cumsum(durations, out=busy[1:])
-        held = busy.take(self._source_end)
-        held -= busy.take(self._target_start)
+        held = busy.take(self._source_end) - busy.take(self._target)
         held[self._slot_of_edge] += lags
         held[: len(self._starts)] = -busy[self._starts]
-        accumulate = np.maximum.accumulate
-        for place, needs in self._stretches:
-            stretch = held[place]
-            stretch += held[needs]
-            accumulate(stretch, out=stretch)
+        for slots, needs in self._stretches:
+            held[slots] = np.maximum.accumulate(held[slots] + held[needs])
         return np.asarray(busy[1:][nodes] + held.take(self._slot_of_node[nodes]))
 
-    def _in_order(self) -> list[tuple[int, int, int]]:
-        """Runs of one chain's edges, each after all that it needs, with the chain's edge before the run."""
-        solved = np.append(np.zeros(len(self._needs), bool), True)
-        firsts, stops = self._first_edges[:-1].tolist(), self._first_edges[1:].tolist()
-        next_edge = {chain: first for chain, first in enumerate(firsts) if first < stops[chain]}
-        stretches: list[tuple[int, int, int]] = []
-        forced = 0
-        while next_edge:
-            count = len(stretches)
-            for chain, first in list(next_edge.items()):
-                stop, forced = self._first_unready(solved, first + forced, stops[chain]), 0
-                if stop > first:
-                    stretches.append((first, stop, first - 1 if first > firsts[chain] else NONE))
-                    solved[first:stop], next_edge[chain] = True, stop
-                if stop == stops[chain]:
-                    del next_edge[chain]
-            forced = int(len(stretches) == count)  # Impossible times can make a cycle. One edge gives way.
-        return stretches
 
-    def _first_unready(self, solved: np.ndarray, first: int, stop: int) -> int:
-        look = _FIRST_LOOK
-        while first < stop and solved[self._needs[first]]:
-            ready = solved[self._needs[first : min(first + look, stop)]]
-            first += len(ready) if ready.all() else int(ready.argmin())
-            look *= 4
-        return first
+def _stretches_in_order(needs: Ints, first_edges: Ints) -> Ints:
+    """Runs of one chain's edges, each after the edges that it needs. The rows are each run's first edge,
+    where it stops, and the chain's edge before it.
+    """
+    solved = np.append(np.zeros(len(needs), bool), True)
+    firsts, stops = first_edges[:-1].tolist(), first_edges[1:].tolist()
+    next_edge = {chain: first for chain, first in enumerate(firsts) if first < stops[chain]}
+    stretches: list[tuple[int, int, int]] = []
+    forced = 0
+    while next_edge:
+        count = len(stretches)
+        for chain, first in list(next_edge.items()):
+            stop, forced = _first_unready(solved, needs, first + forced, stops[chain]), 0
+            if stop > first:
+                stretches.append((first, stop, first - 1 if first > firsts[chain] else NONE))
+                solved[first:stop], next_edge[chain] = True, stop
+            if stop == stops[chain]:
+                del next_edge[chain]
+        forced = int(len(stretches) == count)  # Impossible times can make a cycle. One edge gives way.
+    return np.array(stretches, np.int64).reshape(-1, 3).T
+
+
+def _first_unready(solved: Mask, needs: Ints, first: int, stop: int) -> int:
+    look = _FIRST_LOOK
+    while first < stop and solved[needs[first]]:
+        ready = solved[needs[first : min(first + look, stop)]]
+        unready = int(ready.argmin())
+        first += len(ready) if ready[unready] else unready
+        look *= 4
+    return first
 
 
 class LongestChain:

@@ -206,8 +206,13 @@ class Analysis:
     @cached_property
     def device(self) -> DeviceInfo | None:
         """The accelerator that did most of the work."""
-        used = self.trace.work["device"].drop_nulls().mode().sort()
-        return self.device_info(used[0]) if len(used) else None
+        ids, counts = self.device_counts
+        return self.device_info(int(ids[counts.argmax()])) if len(ids) else None
+
+    @cached_property
+    def device_counts(self) -> tuple[Ints, Ints]:
+        """The ids of the devices in use, ascending, and how many pieces of work each has."""
+        return np.unique(self.trace.work["device"].drop_nulls().to_numpy(), return_counts=True)
 
     def device_info(self, device_id: int) -> DeviceInfo | None:
         devices = self.trace.header.devices

@@ -10,7 +10,8 @@ from tb_trainprof.events.phase import Phase
 from tb_trainprof.step.analysis import Analysis
 from tb_trainprof.trace import names, vendors
 
-_PIECE = {"start": pl.Int64, "end": pl.Int64, "name": pl.String, "kind": pl.String}
+_NO_PIECES = pl.DataFrame(schema={"start": pl.Int64, "end": pl.Int64, "name": pl.String, "kind": pl.String})
+_NO_PARTS = pl.DataFrame(schema={"name": pl.String, "kind": pl.String, "ns": pl.Int64})
 _PYTHON = "Python code"
 _PYTHON_AFTER = {
     Phase.DATA: f"{_PYTHON} after loading a batch",
@@ -33,7 +34,7 @@ def phase_pieces(analysis: Analysis, within: Spans, phase: Phase) -> pl.DataFram
     )
 
     if not len(pieces):
-        return pl.DataFrame(schema=_PIECE)
+        return _NO_PIECES
 
     row = host.at(np.full(len(pieces), host.main_track), pieces.start)
     for track in np.unique(host.track[threads & ~host.on_main]):  # Autograd's, while the main one waits.
@@ -90,7 +91,7 @@ def phase_before(analysis: Analysis, times: Ints) -> Ints:
 def largest_parts(pieces: pl.DataFrame) -> pl.DataFrame:
     """Columns: name, kind, and ns in all, largest first."""
     if pieces.is_empty():
-        return pl.DataFrame(schema={"name": pl.String, "kind": pl.String, "ns": pl.Int64})
+        return _NO_PARTS
     parts = pieces.group_by("name", "kind").agg(ns=(pl.col("end") - pl.col("start")).sum())
     return parts.sort("ns", "name", descending=[True, False])
 
@@ -111,5 +112,6 @@ def python_in_forward_pieces(analysis: Analysis) -> pl.DataFrame:
 
 def unexplained(pieces: pl.DataFrame) -> Spans:
     """Python code that neither a label nor a stack names."""
-    python = pieces.filter(kind="python")
-    return Spans(python["start"].to_numpy(), python["end"].to_numpy())
+    return Spans(pieces["start"].to_numpy(), pieces["end"].to_numpy())[
+        (pieces["kind"] == "python").to_numpy()
+    ]

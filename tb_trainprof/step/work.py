@@ -43,6 +43,10 @@ class Work(Ranges):
         )
 
     @cached_property
+    def is_copy(self) -> Mask:
+        return (self.table["kind"] == "copy").to_numpy()
+
+    @cached_property
     def busy(self) -> Spans:
         return self.spans(self.rows)
 
@@ -73,9 +77,7 @@ def blocking_calls(host: Host, work: Work) -> Mask:
     blocks = host.named(vendors.SYNC_CALL)
     called, returned = take(host.start, work.launch, NONE), take(host.end, work.launch, NONE)
     # A copy from pageable memory returns once its last part is staged, just before it ends.
-    is_waited_for = work.where(pl.col("kind") == "copy") & (
-        work.end - returned <= _STAGED_SHARE * (returned - called)
-    )
+    is_waited_for = work.is_copy & (work.end - returned <= _STAGED_SHARE * (returned - called))
     # A small asynchronous copy within the device can also finish before its call returns.
     blocks[work.launch[is_waited_for & work.named(vendors.BLOCKING_COPY)]] = True
     return blocks & host.is_runtime & host.on_training_threads

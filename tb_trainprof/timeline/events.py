@@ -82,7 +82,10 @@ def find(
     If that is no match: the longest or `first` one from `start` to `end`, or the nearest in that direction.
     """
     pattern = f"(?i){pl.escape_regex(text)}"
-    matches = [(source, np.flatnonzero(source.ranges.named(pattern))) for source in index.sources.values()]
+    matches = [
+        (source, np.flatnonzero(source.ranges.names.searched_for(pattern)))
+        for source in index.sources.values()
+    ]
     events = np.concatenate([source.first_event + rows for source, rows in matches])
     starts = np.concatenate([source.ranges.start[rows] for source, rows in matches])
     ends = np.concatenate([source.ranges.end[rows] for source, rows in matches])

@@ -1,5 +1,7 @@
 """Turns all that was collected from a file into one `Trace` for each process in it."""
 
+from functools import cache
+
 import msgspec
 import numpy as np
 import polars as pl
@@ -44,7 +46,7 @@ def assemble(collector: Collector) -> list[Trace]:
 
 def empty_trace(header: Header) -> Trace:
     """Every table with its columns, and no rows."""
-    return _normalised(header, _sound_tables(Collector()))
+    return _normalised(header, dict(_empty_raw_tables()))
 
 
 def _sound_tables(collector: Collector) -> Tables:
@@ -99,7 +101,7 @@ def _trace(tables: Tables, collector: Collector, header: Header) -> Trace:
     ordered = sorted(set(ids.values()), key=lambda pair: [(len(part), part) for part in pair])
     position = {pair: number for number, pair in enumerate(ordered)}
     numbers = np.array([position[ids[t]] if t in used else -1 for t in collector.tracks.values()], np.int32)
-    for name in tables:
+    for name in (name for name in tables if tables[name].height):
         tables[name] = tables[name].with_columns(track=numbers.take(tables[name]["track"].to_numpy()))
 
     origin = min(int(table["start"].to_numpy().min()) for table in tables.values() if table.height)
@@ -120,12 +122,34 @@ def _trace(tables: Tables, collector: Collector, header: Header) -> Trace:
 
 
 def _normalised(header: Header, tables: Tables) -> Trace:
+    """Empties `tables` as it goes."""
+
+    def table(name: str) -> pl.DataFrame:
+        raw = tables.pop(name)
+        return _normalised_table(name, raw, header) if raw.height else _empty_table(name).clone()
+
+    return Trace(header, *map(table, ("host", "frames", "work", "memory", "extras")))
+
+
+def _normalised_table(name: str, raw: pl.DataFrame, header: Header) -> pl.DataFrame:
     origin, job = header.origin_ns, (header.members, header.world_size)
-    return Trace(
-        header=header,
-        host=with_groups(normalise.host_table(tables.pop("host"), origin), *job),
-        frames=normalise.frames_table(tables.pop("frames"), origin),
-        work=with_groups(normalise.work_table(tables.pop("work"), origin, header.processes), *job),
-        memory=normalise.memory_table(tables.pop("memory"), origin),
-        extras=normalise.extras_table(tables.pop("extras"), origin),
-    )
+    if name == "host":
+        return with_groups(normalise.host_table(raw, origin), *job)
+    if name == "work":
+        return with_groups(normalise.work_table(raw, origin, header.processes), *job)
+    plain = {
+        "frames": normalise.frames_table,
+        "memory": normalise.memory_table,
+        "extras": normalise.extras_table,
+    }
+    return plain[name](raw, origin)
+
+
+@cache
+def _empty_table(name: str) -> pl.DataFrame:
+    return _normalised_table(name, _empty_raw_tables()[name], Header(origin_ns=0))
+
+
+@cache
+def _empty_raw_tables() -> Tables:
+    return _sound_tables(Collector())

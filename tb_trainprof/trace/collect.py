@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tb_trainprof.trace.chunks import Envelope
+from tb_trainprof.trace.columns import nulls, table_of
 from tb_trainprof.trace.decode import Columns, Decoded, TrackKey
 from tb_trainprof.trace.numbers import LARGEST_US, Column
 from tb_trainprof.trace.schema import COLUMNS, NULL
@@ -100,7 +101,7 @@ class Collector:
         columns = {name: _series(name, arrays.pop(name), texts) for name in list(arrays)}
         null = cache(lambda type_: _nulls(type_, sum(counts), texts))
         absent = {name: null(type_) for name, type_ in types.items() if name not in columns}
-        return pl.DataFrame(types | columns | absent)
+        return table_of(types | columns | absent)
 
     @cached_property
     def _enumerated(self) -> pl.Series:
@@ -156,8 +157,8 @@ def _series(name: str, values: NDArray[Any], texts: pl.Series) -> pl.Series:
 
 def _nulls(type_: Any, count: int, texts: pl.Series) -> pl.Series:
     if type_ in (str, msgspec.Raw):
-        return texts[np.zeros(count, np.uint32)]
-    return pl.Series(dtype=type_).clear(count)
+        return texts.new_from_index(0, count)
+    return nulls({int: pl.Int64, float: pl.Float64}.get(type_, type_), count)
 
 
 def _plain_text(text: Any) -> str | None:

@@ -7,6 +7,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from tb_trainprof.trace.columns import table_of
+
 _LARGEST_JOB = 2**20  # ranks; a larger size is damage, and is not spelled out
 
 
@@ -41,4 +43,4 @@ def with_groups(table: pl.DataFrame, members: dict[str, list[int]], world_size: 
         place = np.zeros(table.height, np.uint32)
         place[rows.to_numpy()] = [places.setdefault(whole(*row), len(places)) for row in stated]
         columns["members"] = pl.Series(list(places), dtype=pl.String)[place]
-    return pl.DataFrame(columns)
+    return table_of(columns)

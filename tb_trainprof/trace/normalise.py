@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tb_trainprof.trace.columns import nulls, table_of
 from tb_trainprof.trace.patterns import Texts
 from tb_trainprof.trace.schema import SYNC_COLUMNS
-from tb_trainprof.trace.tables import MEMORY_COLUMNS, ORIGIN_COLUMNS
+from tb_trainprof.trace.tables import ORIGIN_COLUMNS
 
 _ALWAYS_LABELS = r"^(ProfilerStep#|Optimizer\.|enumerate\(Data|[a-z]*ccl:[^:]|gloo:)"
 _OPERATORS_WITHOUT_NAMESPACE = r"::|Backward\d*$|^record_param_comms$|^triton_|^Torch|^Compiled|^detach"
@@ -22,7 +23,7 @@ def _sorted_ranges(
     start = columns.pop("start") - origin
     end = start + columns.pop("duration")
     columns = {"track": columns["track"], "start": start, "end": end, "name": columns["name"]} | columns
-    order = _order(pl.DataFrame(columns), ["track", "start"], [-pl.col("end"), *ties, "name"])
+    order = _order(table_of(columns), ["track", "start"], [-pl.col("end"), *ties, "name"])
     return _in_order({name: one for name, one in columns.items() if name not in without}, order)
 
 
@@ -41,17 +42,17 @@ def _order(table: pl.DataFrame, keys: list[str], ties: list[str | pl.Expr]) -> N
 def _in_order(columns: dict[str, pl.Series], order: NDArray[np.int64]) -> pl.DataFrame:
     """One column at a time, with text as strings. Columns with no values share their memory."""
     rows = pl.Series(order.astype(np.uint32))
-    nulls = cache(lambda dtype: pl.Series(dtype=dtype).extend_constant(None, len(rows)))
+    absent = cache(lambda dtype: nulls(dtype, len(rows)))
     ordered = {}
     for name, column in columns.items():
         dtype = column.dtype
         if column.null_count() == len(column):
-            ordered[name] = nulls(pl.String() if isinstance(dtype, pl.Enum) else dtype)
+            ordered[name] = absent(pl.String if isinstance(dtype, pl.Enum) else type(dtype))
         elif isinstance(dtype, pl.Enum):  # A cast would copy each text, where this points to it.
             ordered[name] = dtype.categories[column.to_physical()[rows]]
         else:
             ordered[name] = column[rows]
-    return pl.DataFrame(ordered)
+    return table_of(ordered)
 
 
 def host_table(raw: pl.DataFrame, origin: int) -> pl.DataFrame:
@@ -104,8 +105,9 @@ def extras_table(raw: pl.DataFrame, origin: int) -> pl.DataFrame:
 
 
 def memory_table(raw: pl.DataFrame, origin: int) -> pl.DataFrame:
-    if raw.is_empty():
-        return pl.DataFrame(schema=MEMORY_COLUMNS)
+    """Columns: track, time, device, address, bytes (negative for a free), allocated, reserved, failed,
+    and what only a snapshot has: the ORIGIN_COLUMNS, and the device's `free` memory at a failure.
+    """
     code = pl.col("device_type") * 2**16 + pl.col("device_id").fill_null(0).clip(0, 2**16 - 1)
     table = raw.select(
         "track",

@@ -14,18 +14,6 @@ TABLES = ("host", "frames", "work", "memory", "extras", "segments")
 ORIGIN_COLUMNS = ("source", "operator", "role")
 # The `correlation` of work that was launched at a time which the trace does not tell.
 NO_LAUNCH = 0
-MEMORY_COLUMNS = {
-    "track": pl.Int32,
-    "time": pl.Int64,
-    "device": pl.String,
-    **dict.fromkeys(
-        ["address", "bytes", "allocated", "reserved"], pl.Int64
-    ),  # `bytes` is negative for a free
-    "failed": pl.Boolean,
-    # Only a snapshot has these. `free` is the device's free memory at a failure.
-    **dict.fromkeys(ORIGIN_COLUMNS, pl.String),
-    "free": pl.Int64,
-}
 SEGMENT_COLUMNS = {
     "device": pl.String,
     **dict.fromkeys(["address", "size", "allocated", "largest_free", "blocks", "stream"], pl.Int64),
@@ -89,7 +77,7 @@ class Trace:
     memory: pl.DataFrame  # allocations and frees, by time
     extras: pl.DataFrame  # ranges of any other `category`
     # What the allocator held when a snapshot was taken; `blocks` counts those in use.
-    segments: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=SEGMENT_COLUMNS))
+    segments: pl.DataFrame = field(default_factory=pl.DataFrame(schema=SEGMENT_COLUMNS).clone)
 
     @cached_property
     def calls(self) -> pl.DataFrame:

@@ -20,7 +20,9 @@ def file(tmp_path):
 def reads(monkeypatch):
     """Grows by one each time a trace is really read."""
     calls, read = [], tables.read_traces
-    monkeypatch.setattr(tables, "read_traces", lambda *args: calls.append(args) or read(*args))
+    monkeypatch.setattr(
+        tables, "read_traces", lambda *args, **more: calls.append(args) or read(*args, **more)
+    )
     return calls
 
 

@@ -29,9 +29,7 @@ def chunks_once_shared(monkeypatch, last_value, then):
 
 
 def starts(chunks):
-    return [
-        int(d.categories["operator", "cpu_op"]["start"][0]) // 1000 for d in parallel.decode_all(chunks, 1)
-    ]
+    return [int(d.tables["operator", "cpu_op"]["start_us"][0]) for d in parallel.decode_all(chunks, 1)]
 
 
 @pytest.mark.parametrize("killed", [False, True])

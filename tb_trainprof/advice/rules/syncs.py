@@ -1,7 +1,6 @@
 """Which blocking calls belong to the copy of a batch, and which are syncs of their own."""
 
 import numpy as np
-import polars as pl
 
 from tb_trainprof.advice.rule import Case
 from tb_trainprof.events.arrays import Mask, among, take
@@ -13,10 +12,11 @@ from tb_trainprof.step.work import blocking_calls
 def pageable_copies(case: Case) -> Mask:
     """Rows of device work: the training thread's copies from pageable memory to the GPU."""
     analysis, work = case.analysis, case.analysis.work
-    if not len(work):
-        return np.zeros(0, bool)
-    pageable = (pl.col("direction") == "host to device") & (pl.col("host_memory") == "pageable")
-    rows = analysis.cached(describe_work).select(pageable.fill_null(False)).to_series().to_numpy()
+    if not work.is_copy.any():
+        return work.is_copy
+    described = analysis.cached(describe_work)
+    uploads = described["direction"].eq_missing("host to device")
+    rows = (uploads & described["host_memory"].eq_missing("pageable")).to_numpy()
     on_main = take(analysis.host.on_main, work.launch, False)
     return np.asarray(rows & analysis.in_counted_step(work.step) & on_main)
 

@@ -1,5 +1,7 @@
 """What each piece of device work is, as far as its name tells. What no rule knows stays unknown."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 
@@ -27,28 +29,8 @@ def describe_work(analysis: Analysis) -> pl.DataFrame:
     rows = work.columns(["name", "kind", "direction"], firsts).with_columns(
         is_collective=work.is_collective[firsts]
     )
-    name, is_copy = pl.col("name"), pl.col("kind") == "copy"
-    kind_of_work = (
-        pl.when("is_collective")
-        .then(pl.lit("collective"))
-        .when(pl.col("kind") != "kernel")
-        .then(pl.lit("copy"))
-        .otherwise(_first_match(name, kernel_names.CLASSES))
-    )
-    tensor_cores = (
-        pl.when(pl.col("class").is_in(MATRIX_CLASSES))
-        .then(_first_match(name, kernel_names.TENSOR_CORES))
-        .when(pl.col("class") != UNKNOWN)
-        .then(pl.lit("no"))
-    )
-    distinct = rows.with_columns(kind_of_work.fill_null(UNKNOWN).alias("class")).with_columns(
-        tensor_cores=tensor_cores.fill_null(UNKNOWN),
-        precision=pl.when(pl.col("class").is_in(MATRIX_CLASSES)).then(
-            _first_match(name, kernel_names.PRECISIONS)
-        ),
-        way=pl.when(is_copy).then(_first_match(pl.coalesce("direction", name), kernel_names.DIRECTIONS)),
-        host_memory=pl.when(is_copy).then(_first_match(name, kernel_names.HOST_MEMORY)),
-    )
+    kind_of_work, details = _descriptions()
+    distinct = rows.with_columns(kind_of_work).with_columns(**details)
     described = distinct[["class", "tensor_cores", "precision", "way", "host_memory"]][alike]
     # cuDNN and MIOpen do some convolutions with plain matrix products.
     convolving = take(host.within(host.named(names.CONVOLUTION)), work.launch, False)
@@ -60,6 +42,31 @@ def describe_work(analysis: Analysis) -> pl.DataFrame:
         direction="way",
         host_memory="host_memory",
     )
+
+
+@cache
+def _descriptions() -> tuple[pl.Expr, dict[str, pl.Expr]]:
+    """The column `class`, and those that follow from it."""
+    name, is_copy, is_matrix = pl.col("name"), pl.col("kind") == "copy", pl.col("class").is_in(MATRIX_CLASSES)
+    kind_of_work = (
+        pl.when("is_collective")
+        .then(pl.lit("collective"))
+        .when(pl.col("kind") != "kernel")
+        .then(pl.lit("copy"))
+        .otherwise(_first_match(name, kernel_names.CLASSES))
+    )
+    tensor_cores = (
+        pl.when(is_matrix)
+        .then(_first_match(name, kernel_names.TENSOR_CORES))
+        .when(pl.col("class") != UNKNOWN)
+        .then(pl.lit("no"))
+    )
+    return kind_of_work.fill_null(UNKNOWN).alias("class"), {
+        "tensor_cores": tensor_cores.fill_null(UNKNOWN),
+        "precision": pl.when(is_matrix).then(_first_match(name, kernel_names.PRECISIONS)),
+        "way": pl.when(is_copy).then(_first_match(pl.coalesce("direction", name), kernel_names.DIRECTIONS)),
+        "host_memory": pl.when(is_copy).then(_first_match(name, kernel_names.HOST_MEMORY)),
+    }
 
 
 def _first_match(text: pl.Expr, rules: tuple[tuple[str, str], ...]) -> pl.Expr:

@@ -46,7 +46,7 @@ def without_work(trace: Trace, unwanted: pl.Series, message: str) -> Trace:
 
 
 def calls_named(trace: Trace, pattern: str) -> pl.DataFrame:
-    return trace.calls.filter(pl.Series(trace.call_names.matching(pattern)))
+    return trace.calls[np.flatnonzero(trace.call_names.matching(pattern))]
 
 
 def is_collective(trace: Trace) -> pl.Series:

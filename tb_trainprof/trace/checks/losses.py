@@ -90,8 +90,9 @@ def mark_stopped_records(trace: Trace) -> Trace:
         return trace
     calls, edges = trace.calls, rough_steps(trace)
     has_work = pl.col("correlation").is_in(trace.work["correlation"].implode())
-    launches = calls.filter(has_work | pl.Series(trace.call_names.matching(vendors.LAUNCH))).select(
-        "track", launched="start"
+    is_launch = pl.Series(trace.call_names.matching(vendors.LAUNCH))
+    launches = (
+        calls[["track", "start", "correlation"]].filter(has_work | is_launch).rename({"start": "launched"})
     )
     if launches.is_empty():
         return trace

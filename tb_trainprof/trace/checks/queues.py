@@ -12,6 +12,7 @@ from tb_trainprof.trace.checks.common import (
     warned,
     without_work,
 )
+from tb_trainprof.trace.columns import nulls
 from tb_trainprof.trace.tables import Trace
 from tb_trainprof.units import NS_PER_MS, format_count, format_ms
 
@@ -73,7 +74,7 @@ def _next_on_stream(trace: Trace) -> pl.Series:
     work = trace.work
     overlaps = (pl.col("end") > pl.col("start").shift(-1) + _PAST_TWO) & (pl.col("track").diff(-1) == 0)
     if not work.select(overlaps.any()).item():
-        return work["end"].clear(work.height)
+        return nulls(pl.Int64, work.height)
     rows = work.select("track", "kind", "start", "end", "correlation", is_collective=is_collective(trace))
     launch = (*_QUEUE, "correlation")
     launches = rows.drop_nulls("correlation").group_by(launch).agg(pl.min("start", "end"))
@@ -93,7 +94,7 @@ def _end_of_recording(trace: Trace) -> pl.Series:
     """For the last work on a stream, which nothing else contradicts. Only a collective can hang."""
     last = max(trace.work["start"].to_numpy().max(), trace.host["end"].to_numpy().max(initial=0))
     if trace.work["end"].to_numpy().max() <= last + SECOND:
-        return trace.work["end"].clear(trace.work.height)
+        return nulls(pl.Int64, trace.work.height)
     outlasts = (pl.col("end") > last + SECOND) & ~is_collective(trace)
     is_unlike_the_rest = _FAR_LONGER * _DURATION.filter(~outlasts).max() < _DURATION
     limit = pl.when(outlasts & is_unlike_the_rest).then(pl.lit(int(last), pl.Int64))
@@ -105,7 +106,7 @@ def _next_sync(trace: Trace) -> pl.Series:
     syncs = calls_named(trace, "DeviceSynchronize$").select(called="start", returned="end")
     # A call does not say which device it waits for.
     if syncs.is_empty() or trace.work["device"].n_unique() > 1:
-        return trace.work["end"].clear(trace.work.height)
+        return nulls(pl.Int64, trace.work.height)
     rows = trace.work.select("start", "end").with_row_index().sort("start")
     rows = rows.join_asof(syncs.sort("called"), left_on="start", right_on="called", strategy="forward")
     overruns = pl.col("end") > pl.col("returned") + _PAST_ONE

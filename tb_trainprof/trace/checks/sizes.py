@@ -8,14 +8,16 @@ from tb_trainprof.trace.checks.common import warned
 from tb_trainprof.trace.tables import Trace
 from tb_trainprof.units import format_count
 
-_SIZES = pl.col("bytes", "elements_in", "elements_out")
+_NAMES = ("bytes", "elements_in", "elements_out")
+_SIZES = pl.col(_NAMES)
 _POSSIBLE = _SIZES.is_between(0, 2**42)
 
 
 def forget_impossible_sizes(trace: Trace) -> Trace:
     """A count that overflowed 32 bits cannot be restored: it may have wrapped more than once."""
     tables = {"host": trace.host, "work": trace.work}
-    count = sum(table.select(pl.any_horizontal(~_POSSIBLE).sum()).item() for table in tables.values())
+    sized = [table for table in tables.values() if any(table[name].count() for name in _NAMES)]
+    count = sum(table.select(pl.any_horizontal(~_POSSIBLE).sum()).item() for table in sized)
     if not count:
         return trace
     host, work = (table.with_columns(pl.when(_POSSIBLE).then(_SIZES)) for table in tables.values())

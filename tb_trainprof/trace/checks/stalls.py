@@ -19,8 +19,7 @@ _STALLED_SHARE = 0.05
 
 def mark_profiler_stalls(trace: Trace) -> Trace:
     """Only the part of a stall in which the GPU runs dry makes the step longer."""
-    stalls = _stalls(trace)
-    if stalls.is_empty() or trace.host.is_empty():
+    if trace.extras.is_empty() or trace.host.is_empty() or (stalls := _stalls(trace)).is_empty():
         return trace
     edges = rough_steps(trace)
     stalls = stalls.filter(pl.col("start") < edges[-1])
