@@ -16,7 +16,8 @@ tests="--numprocesses 2 --dist loadfile --ignore tests/browser --ignore tests/do
 case $which in
 short) # It does not build the page, so it can run beside another installation.
     versions=$oldest packages=$floors
-    tests="tests/test_expected.py tests/trace/test_checks.py tests/capture/test_profiler.py"
+    tests="tests/test_expected.py tests/trace/test_checks.py tests/trace/test_read_ahead.py"
+    tests="$tests tests/capture/test_profiler.py tests/capture/test_profiler_schedule.py"
     ;;
 oldest)
     versions=$oldest packages="$floors $everything transformers==4.50.*"

@@ -1,7 +1,7 @@
 """What a trace of gloo leaves out: the process group of each collective, and the peer of each send."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch.profiler import record_function
 
 from tb_trainprof.capture.dynamo import never_compiled
+from tb_trainprof.capture.patches import wrapped
 
 
 def gloo_threads() -> dict[int, str]:
@@ -33,19 +34,10 @@ def gloo_threads() -> dict[int, str]:
     return dict(zip(threads, owners, strict=True)) if len(threads) == len(owners) else {}
 
 
-@contextmanager
-def label_peers() -> Iterator[None]:
+def label_peers() -> AbstractContextManager[None]:
     """Within this block, each send or receive of a CPU tensor has a label with its group and peer."""
-    methods = vars(dist.ProcessGroup) if dist.is_available() else {}
-    labelled = {name: _Labelled(methods[name]) for name in ("send", "recv") if name in methods}
-    for name, descriptor in labelled.items():
-        setattr(dist.ProcessGroup, name, descriptor)
-    try:
-        yield
-    finally:
-        for name, descriptor in labelled.items():
-            if methods[name] is descriptor:  # Others may patch it too.
-                setattr(dist.ProcessGroup, name, descriptor.method)
+    group = dist.ProcessGroup if dist.is_available() else None
+    return wrapped(group, ("send", "recv"), lambda _, method: _Labelled(method))
 
 
 class _Labelled:

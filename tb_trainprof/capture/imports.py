@@ -1,25 +1,25 @@
 """Acting on a part of torch once it is imported, without being the one to import it."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
-@contextmanager
-def when_imported(name: str, act: Callable[[ModuleType], None]) -> Iterator[None]:
-    """Calls `act` with the module: now if it is there, or else when it is imported within this block."""
+def when_imported(name: str, act: Callable[[ModuleType], None]) -> Callable[[], None]:
+    """Calls `act` with the module, now or once it is imported. Returns a function that calls that off."""
     finder = _Finder(name, act)
     if name in sys.modules:
         act(sys.modules[name])
     else:
         sys.meta_path.insert(0, finder)
-    try:
-        yield
-    finally:
+
+    def cancel() -> None:
         with suppress(ValueError, AttributeError):  # At the interpreter's exit the list is None.
             sys.meta_path.remove(finder)
+
+    return cancel
 
 
 class _Finder:

@@ -50,7 +50,7 @@ def watching(watcher: Watcher) -> Iterator[None]:
     if not _watchers:
         interceptor = _Interceptor(nn.Module.__call__)
         _installed.callback(interceptor.step_aside)
-        _installed.enter_context(when_imported("torch._dynamo.callback", interceptor.hide_while_compiling))
+        _installed.callback(when_imported("torch._dynamo.callback", interceptor.hide_while_compiling))
         interceptor.step_in()
     watcher.thread = threading.get_ident()
     _watchers.append(watcher)

@@ -103,11 +103,8 @@ class TrainProfProfiler:
             stage.timer.write(None if to_log else path, extended=self._extended, stage=stage.name)
 
 
-_for_good = ExitStack()
 for _package in ("lightning.pytorch", "pytorch_lightning"):
-    _for_good.enter_context(
-        when_imported(f"{_package}.profilers.profiler", lambda one: one.Profiler.register(TrainProfProfiler))
-    )
+    when_imported(f"{_package}.profilers.profiler", lambda one: one.Profiler.register(TrainProfProfiler))
 
 
 class _Stage:

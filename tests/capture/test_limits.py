@@ -10,7 +10,7 @@ from tb_trainprof import TrainingProfiler
 from tb_trainprof.capture.handler.child import Child
 from tb_trainprof.capture.profiler import limits, results
 from tb_trainprof.capture.profiler.recording import profiler_is_busy
-from tests.capture.test_profiler import markers, no_child, train  # noqa: F401
+from tests.capture.recordings import markers, train
 
 pytestmark = pytest.mark.usefixtures("no_child")
 

@@ -23,7 +23,7 @@ class _Run(ExitStack):
         self._config, self._updates_per_step, self._pid = config, updates_per_step, os.getpid()
         self._has_profiled: Callable[[], bool] = lambda: False
         self.callback(self._explain_silence)
-        self.enter_context(when_imported("torch", self._follow))
+        self.callback(when_imported("torch", self._follow))
 
     def _follow(self, _: ModuleType) -> None:
         try:

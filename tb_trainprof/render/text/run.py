@@ -43,7 +43,13 @@ def _ranks(run: RunSummary) -> Iterator[RenderableType]:
     ranks = run.ranks
     phases = [name for name in PHASES if any(rank.phases_ms[name] for rank in ranks)]
     staged = ["stage"] * any("stages" in rank.place for rank in ranks)
-    columns = ("rank", *staged, "total", *(SHORT_NAMES.get(name, name) for name in phases), "waited for")
+    columns = (
+        "rank",
+        *staged,
+        "total",
+        *(SHORT_NAMES.get(name, name) for name in phases),
+        "keeps others waiting",
+    )
     table = new_table(*columns, numbers=range(1, len(columns)))
     latest = sorted(range(len(ranks)), key=lambda row: -(ranks[row].late_ms or 0))[:_MAX_RANKS]
     for rank in (ranks[row] for row in sorted(latest)):
@@ -51,7 +57,9 @@ def _ranks(run: RunSummary) -> Iterator[RenderableType]:
         stage = [_number(rank.place.get("stages"), 0) for _ in staged]
         table.add_row(literal(_label(rank)), *stage, *map(_number, times))
     yield table
-    notes = [f"waited for: how much longer a typical rank{' of its stage' * len(staged)} waits than this one"]
+    notes = [
+        f"keeps others waiting: how much longer a typical rank{' of its stage' * len(staged)} waits than this one"
+    ]
     if len(ranks) > _MAX_RANKS:
         notes.append(f"These are the {_MAX_RANKS} latest of {len(ranks):,}; trainprof table ranks has all.")
     yield Group(*(literal(note, "dim") for note in notes))

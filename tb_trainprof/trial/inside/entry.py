@@ -24,7 +24,7 @@ def enter() -> None:
         threading.Thread(target=_end_with, args=[psutil.Process(order.parent)], daemon=True).start()
         Stopwatch(order, _for_good)
 
-    _for_good.enter_context(when_imported("torch", join))
+    when_imported("torch", join)
 
 
 def _end_with(parent: psutil.Process) -> None:

@@ -45,7 +45,7 @@ def before(owner: Any, name: str, act: Callable[[tuple[Any, ...], dict[str, Any]
 
 class Script(Watcher):
     def __init__(self, report: Report, scratch: Path, for_good: ExitStack) -> None:
-        self.report, self.scratch, self._for_good = report, scratch, for_good
+        self.report, self.scratch = report, scratch
         # These get each outermost module that trains, just before its first call.
         self.on_model: list[Callable[[nn.Module], object]] = []
         self._seen: set[int] = set()
@@ -65,7 +65,7 @@ class Script(Watcher):
 
         self._on_import.setdefault(name, []).append(act)
         if len(self._on_import[name]) == 1:
-            self._for_good.enter_context(when_imported(name, act_all))
+            when_imported(name, act_all)
 
     def note_place(self, kind: str) -> None:
         """The innermost line of the user's own. What a framework makes for that line has no place."""
