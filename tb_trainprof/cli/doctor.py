@@ -37,7 +37,8 @@ def doctor() -> None:
         for state, subject, text in checks():
             click.echo(f"{state:<7}{subject}: {text}")
             has_failed |= state == "failed"
-    sys.exit(int(has_failed))
+    if has_failed:
+        sys.exit(1)
 
 
 def _ask(code: str) -> dict[str, Any] | str:

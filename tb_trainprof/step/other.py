@@ -26,15 +26,12 @@ def phase_pieces(analysis: Analysis, within: Spans, phase: Phase) -> pl.DataFram
     """Columns: start, end, name, and kind (operator, label, function, python or device)."""
     host, work, calls = analysis.host, analysis.work, analysis.frames.user_calls
     owned = within & analysis.attribution.phases.where(phase)
+    if not len(owned):
+        return _NO_PIECES
     threads = host.on_training_threads if phase == Phase.BACKWARD else host.on_main
     named = threads & (host.is_top_operator | host.is_label | (host.top_operator < 0))
     edges = [host.start[named], host.end[named], calls.start, calls.end, analysis.attribution.work_row.edges]
-    pieces = (
-        owned.cut(np.concatenate([times[owned.contains(times)] for times in edges])) if len(owned) else owned
-    )
-
-    if not len(pieces):
-        return _NO_PIECES
+    pieces = owned.cut(np.concatenate([times[owned.contains(times)] for times in edges]))
 
     row = host.at(np.full(len(pieces), host.main_track), pieces.start)
     for track in np.unique(host.track[threads & ~host.on_main]):  # Autograd's, while the main one waits.
@@ -50,20 +47,16 @@ def phase_pieces(analysis: Analysis, within: Spans, phase: Phase) -> pl.DataFram
     # A launch call's name says nothing of what is launched.
     is_launch = host.named(vendors.LAUNCH) & ~host.named(vendors.GRAPH_LAUNCH)
     runtime = np.where(take(host.is_runtime & ~is_launch, row, False), row, NONE)
-    source = calls.at(tracks, times)
-    candidates = [
+    candidates = [  # The first that has a row names the piece.
         ("operator", take(host.top_operator, row, NONE)),
         ("operator", np.where(on_device, NONE, runtime)),
         ("label", label),
-        ("function", source),
+        ("function", calls.at(tracks, times)),
         ("operator", np.where(take(analysis.launches.mixed_graphs, row, False), row, NONE)),
         ("device", work_row),
         ("operator", np.where(take(host.is_runtime, row, False), row, NONE)),
         ("python", phase_before(analysis, pieces.start)),
     ]
-    kinds, rows = np.array([kind for kind, _ in candidates]), np.stack([rows for _, rows in candidates])
-    chosen = (rows >= 0).argmax(axis=0)
-    row = rows[chosen, np.arange(len(pieces))]
     python = [_PYTHON_AFTER.get(one, _PYTHON) if phase == Phase.OTHER else _PYTHON for one in Phase]
     sources = {
         ("operator", "label"): host.table["name"],
@@ -71,15 +64,21 @@ def phase_pieces(analysis: Analysis, within: Spans, phase: Phase) -> pl.DataFram
         ("device",): work.table["name"],
         ("python",): pl.Series(python),
     }
+    name, kind = _name_and_kind(candidates, sources)
+    return pl.select(start=pl.Series(pieces.start), end=pl.Series(pieces.end), name=name, kind=kind)
+
+
+def _name_and_kind(
+    candidates: list[tuple[str, Ints]], sources: dict[tuple[str, ...], pl.Series]
+) -> tuple[pl.Expr, pl.Series]:
+    """A candidate's rows are those of the source for its kind."""
+    kinds, rows = [kind for kind, _ in candidates], np.stack([rows for _, rows in candidates])
+    chosen = (rows >= 0).argmax(axis=0)
+    row = rows[chosen, np.arange(len(chosen))]
     name = pl.coalesce(
-        gather(column, np.where(np.isin(kinds, of)[chosen], row, NONE)) for of, column in sources.items()
+        gather(source, np.where(np.isin(kinds, of)[chosen], row, NONE)) for of, source in sources.items()
     )
-    return pl.select(
-        start=pl.Series(pieces.start),
-        end=pl.Series(pieces.end),
-        name=name.str.strip_prefix(names.NODE_WRAPPER.removeprefix("^")),
-        kind=pl.Series(kinds.tolist())[chosen],
-    )
+    return name.str.replace(names.NODE_WRAPPER, ""), pl.Series(kinds)[chosen]
 
 
 def phase_before(analysis: Analysis, times: Ints) -> Ints:
@@ -112,6 +111,5 @@ def python_in_forward_pieces(analysis: Analysis) -> pl.DataFrame:
 
 def unexplained(pieces: pl.DataFrame) -> Spans:
     """Python code that neither a label nor a stack names."""
-    return Spans(pieces["start"].to_numpy(), pieces["end"].to_numpy())[
-        (pieces["kind"] == "python").to_numpy()
-    ]
+    is_python = (pieces["kind"] == "python").to_numpy()
+    return Spans(pieces["start"].to_numpy(), pieces["end"].to_numpy())[is_python]

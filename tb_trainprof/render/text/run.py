@@ -57,9 +57,8 @@ def _ranks(run: RunSummary) -> Iterator[RenderableType]:
         stage = [_number(rank.place.get("stages"), 0) for _ in staged]
         table.add_row(literal(_label(rank)), *stage, *map(_number, times))
     yield table
-    notes = [
-        f"keeps others waiting: how much longer a typical rank{' of its stage' * len(staged)} waits than this one"
-    ]
+    peer = "a typical rank" + " of its stage" * len(staged)
+    notes = [f"keeps others waiting: how much longer {peer} waits than this one"]
     if len(ranks) > _MAX_RANKS:
         notes.append(f"These are the {_MAX_RANKS} latest of {len(ranks):,}; trainprof table ranks has all.")
     yield Group(*(literal(note, "dim") for note in notes))

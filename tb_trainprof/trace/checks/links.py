@@ -71,11 +71,9 @@ def add_launch_times(trace: Trace) -> Trace:
 def mark_unlinked_trace(trace: Trace) -> Trace:
     """A step lasts until its last kernel ends, so if most kernels have no step, no step's length is known."""
     unlinked = trace.work["correlation"] == NO_LAUNCH
-    if (
-        not unlinked.any()
-        or 2 * (unlinked & ~is_collective(trace)).sum() <= trace.work.height
-        or trace.host.is_empty()
-    ):
+    if trace.host.is_empty() or not unlinked.any():
+        return trace
+    if 2 * (unlinked & ~is_collective(trace)).sum() <= trace.work.height:
         return trace
     everything = BlindSpot(0, int(trace.host["end"].to_numpy().max()), "its kernels have no launches")
     return warned(trace, "unlinked_kernels", "Most kernels belong to no step.", [everything])
