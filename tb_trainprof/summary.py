@@ -9,7 +9,7 @@ from msgspec import Struct
 
 SUMMARY_FORMAT = 1
 # Raise this when the same tables would give other numbers or advice: stored summaries are then rebuilt.
-ANALYSIS_VERSION = 5
+ANALYSIS_VERSION = 6
 
 PHASES = ("data", "forward", "backward", "optimizer", "communication", "evaluation", "other")
 

@@ -190,6 +190,21 @@ def test_steps_without_their_records_are_partial(categories, first, last, blind,
     assert "lost_kernels" in [finding.rule for finding in summary.findings]
 
 
+def test_a_copy_that_is_set_aside_is_not_blamed_on_full_buffers():
+    trace = job()
+    copy = max(of(trace, "kernel"), key=lambda kernel: kernel["dur"])
+    [call] = (
+        one
+        for one in of(trace, "cuda_runtime")
+        if one["args"] == {"correlation": copy["args"]["correlation"]}
+    )
+    call["name"], copy["cat"], copy["ts"] = "cudaMemcpyAsync", "gpu_memcpy", copy["ts"] + 3600 * 10**6
+    summary = trace.summary()
+    assert {warning.code for warning in summary.warnings} & {"bad_times", "rule_failed"} == {"bad_times"}
+    assert len(partial(summary)) == 1
+    assert "lost_kernels" not in [finding.rule for finding in summary.findings]
+
+
 def test_launches_that_run_nothing_are_not_lost():
     trace = job().add("cuda_runtime", "cudaStreamBeginCapture", 2, 3)
     trace.add("cuda_runtime", "cudaLaunchKernel", 4, 5, args={"correlation": 700})

@@ -83,11 +83,13 @@ def _activity_fix(device_type: str) -> tuple[str, str | None]:
 def lost_kernels(case: Case) -> Advice | None:
     header = case.analysis.trace.header
     lost = np.array([(spot.start, spot.end) for spot in header.blind_spots if spot.reason == LOST_REASON])
-    if not len(lost):
+    # A record that was set aside for its impossible times leaves such a spot too, with another warning.
+    evidence = next((warning.message for warning in header.warnings if warning.code == LOST_CODE), None)
+    if not (len(lost) and evidence):
         return None
     return Advice(
         title="Kernels are missing from the trace",
-        evidence=next(warning.message for warning in header.warnings if warning.code == LOST_CODE),
+        evidence=evidence,
         fix="The profiler's buffers filled up, or it stopped before the GPU had finished. Record fewer steps "
         "at a time. If only graph replays lack their kernels, record once without CUDA graphs.",
         code=snippets.SCHEDULE.format(wait=1, warmup=1, active=3),
