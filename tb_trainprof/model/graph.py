@@ -36,7 +36,7 @@ class Edges:
 
 
 def _edges(reason: Reason, source: Ints, target: Ints, lag: Ints | int = 0, sync: Ints | int = NONE) -> Edges:
-    columns = np.broadcast_arrays(source, target, lag, int(reason), sync)
+    columns = np.broadcast_arrays(source, target, lag, np.int8(reason), sync)
     kept = source >= 0
     return Edges(*(columns if kept.all() else (column[kept] for column in columns)))
 
@@ -80,8 +80,8 @@ class Graph:
         self.chain_starts: Ints = np.unique([0, *streams, self.first_batch, self.size])[:-1]
 
         parts = [*self._device_edges(), self._wait_edges(), *self._batch_edges()]
-        columns = [np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Edges)]
-        order = np.argsort(columns[1], kind="stable")
+        order = np.argsort(np.concatenate([part.target for part in parts]), kind="stable")
+        columns = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Edges))
         self.edges = Edges(*(column.take(order) for column in columns))
 
     def last_nodes(self, lap: int) -> Ints:
