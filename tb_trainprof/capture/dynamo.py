@@ -1,24 +1,35 @@
 """Keeps torch.compile from taking our code for the model's."""
 
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, TypeVar, cast
 
 import torch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_frames: Any = torch._C._dynamo.eval_frame
+_CAN_SKIP_CALLEES = hasattr(_frames, "set_code_exec_strategy")  # since torch 2.7
+
 
 def never_compiled(function: Function, *, callees_too: bool = True) -> Function:
     """Unlike `torch.compiler.disable` this does not import Dynamo. Without `callees_too` it adds no frame."""
-    frames: Any = torch._C._dynamo.eval_frame
-    if not hasattr(frames, "set_code_exec_strategy"):  # before torch 2.7
-        frames.skip_code(function.__code__)
+    if not _CAN_SKIP_CALLEES:
+        _frames.skip_code(function.__code__)
         return cast(Function, _without_dynamo(function)) if callees_too else function
-    skip, default = frames._FrameAction.SKIP, frames._FrameAction.DEFAULT
-    strategy = frames._FrameExecStrategy(skip, skip if callees_too else default)
-    frames.set_code_exec_strategy(function.__code__, strategy)
+    skip, default = _frames._FrameAction.SKIP, _frames._FrameAction.DEFAULT
+    strategy = _frames._FrameExecStrategy(skip, skip if callees_too else default)
+    _frames.set_code_exec_strategy(function.__code__, strategy)
     return function
+
+
+def caller_of(frame: FrameType) -> FrameType | None:
+    """For the frame of a `never_compiled` function.
+
+    Read frames only in such a function: it runs the process's audit hooks, and Dynamo would compile those.
+    """
+    caller = frame.f_back
+    return caller if _CAN_SKIP_CALLEES or caller is None else caller.f_back
 
 
 def is_compiled_function(code: CodeType) -> bool:
@@ -27,7 +38,7 @@ def is_compiled_function(code: CodeType) -> bool:
 
 
 def _without_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
-    set_callback: Any = torch._C._dynamo.eval_frame.set_eval_frame
+    set_callback: Any = _frames.set_eval_frame
 
     def call(*args: Any, **kwargs: Any) -> Any:
         prior = set_callback(None)

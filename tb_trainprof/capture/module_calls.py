@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from tb_trainprof.capture.dynamo import is_compiled_function, never_compiled
+from tb_trainprof.capture.dynamo import caller_of, is_compiled_function, never_compiled
 from tb_trainprof.capture.imports import when_imported
 
 _MODULE_CALL = nn.Module._wrapped_call_impl.__code__
@@ -67,9 +67,9 @@ class _Interceptor:
     def __init__(self, call: Any) -> None:
         self._call = call
 
-    @partial(never_compiled, callees_too=False)
+    @never_compiled
     def __get__(self, module: nn.Module | None, owner: type | None = None) -> Any:
-        call, caller = self._call.__get__(module, owner), sys._getframe().f_back
+        call, caller = self._call.__get__(module, owner), caller_of(sys._getframe())
         if module is None or caller is None or _may_keep_the_method(caller):
             return call
         label = _label(module, caller)
@@ -107,14 +107,12 @@ def _discard(registered: list[Any], callback: object) -> None:
         registered.remove(callback)
 
 
-@never_compiled
 def _may_keep_the_method(caller: FrameType) -> bool:
     """torch.compile keeps `module.__call__`. A subclass's `super().__call__(x)` is just a call."""
     code = caller.f_code
     return code.co_name != "__call__" and dis.opname[code.co_code[caller.f_lasti]].startswith("LOAD_")
 
 
-@never_compiled
 def _label(module: nn.Module, caller: FrameType) -> str | None:
     """Where several have a label, the oldest wins: a user's own `label_modules` is around a recording."""
     in_backward, thread = torch._C._current_graph_task_id() != -1, threading.get_ident()

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 import threading
 import time
 import warnings
@@ -118,6 +120,34 @@ def test_dynamo_does_what_it_does_without_us(how, kind, starts_recording):
     assert watched == alone
     assert labels[-1] == ["Net: Net"] * (how != "function")
     assert not is_installed()
+
+
+WITH_AN_AUDIT_HOOK = """
+import contextlib, sys, torch
+from torch._dynamo.utils import counters
+from tb_trainprof.capture.labels import ModuleLabels
+
+class Breaks(torch.nn.Linear):
+    def forward(self, x):
+        torch._dynamo.graph_break()
+        return super().forward(x)
+
+sys.addaudithook(lambda event, arguments: None)
+model = Breaks(8, 8)
+model.register_forward_hook(lambda _module, _inputs, output: output + 1)
+for context in contextlib.nullcontext(), ModuleLabels().applied(model):
+    torch.compiler.reset()
+    counters.clear()
+    with context:
+        torch.compile(lambda x: model(x) * 2, backend="eager")(torch.ones(8))
+    print(counters["frames"]["total"])
+"""
+
+
+def test_dynamo_does_not_compile_an_audit_hook_because_of_us():
+    """Reading a frame runs hooks such as filelock's. No hook can be removed, hence the process."""
+    alone, watched = subprocess.check_output([sys.executable, "-c", WITH_AN_AUDIT_HOOK]).split()
+    assert watched == alone
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")

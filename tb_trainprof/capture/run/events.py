@@ -5,13 +5,14 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from traceback import walk_stack
 from typing import Any, Protocol
 
 import torch
 from torch.optim import Optimizer
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from tb_trainprof.capture.dynamo import never_compiled
+from tb_trainprof.capture.dynamo import caller_of, never_compiled
 from tb_trainprof.capture.graphs import is_capturing_graph
 from tb_trainprof.capture.log import OnceOnly
 from tb_trainprof.errors import explain
@@ -74,13 +75,10 @@ def _wrap_updates(listener: Listener) -> None:
     Optimizer._patch_step_function = patch_and_tell  # type: ignore[method-assign,assignment]
 
 
-@functools.partial(never_compiled, callees_too=False)
+@never_compiled
 def _after_update(listener: Listener, optimizer: Optimizer) -> None:
-    update = sys._getframe(1)
-    frame = update.f_back
-    while frame is not None and frame.f_code is not update.f_code:
-        frame = frame.f_back
-    if frame is None:  # Otherwise it is part of another optimizer's update.
+    update, *outer = (frame.f_code for frame, _ in walk_stack(caller_of(sys._getframe())))
+    if update not in outer:  # Otherwise it is part of another optimizer's update.
         tell(listener.on_update, optimizer)
 
 
