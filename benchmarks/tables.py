@@ -31,9 +31,9 @@ def measure(server: TensorBoard, page: Page, run: str) -> list[float]:
     table = frame.get_by_role("table", name="operators")
     first_cell = table.locator("tbody td").first
     actions: list[Callable[[], object]] = [
-        lambda: server.open(page, run, view="operators"),
+        lambda: server.open(page, run, in_tab=True, view="operators"),
         frame.get_by_label("Next rows").click,
-        table.get_by_role("button", name="Host total").click,
+        table.get_by_role("button", name="CPU total").click,
         table.locator("th").first.locator("button").click,
         lambda: frame.get_by_label("Search operators").fill("OP_77"),
     ]
