@@ -3,6 +3,7 @@
 The training thread is cut at every landmark. Each stretch between two is judged by its actions.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -117,10 +118,7 @@ class ModelWork:
             yield _Stretch(end[n], actions[bounds[n] : bounds[n + 1]], *flags[n])
 
     def _training(self, stretch: _Stretch) -> list[Claim]:
-        thread, actions = self._thread, stretch.actions
-        active = actions[~thread.is_passive[actions]]
-        if stretch.in_update and thread.has_gradients[active].any():
-            active = active[thread.has_gradients[active]]  # LBFGS's own arithmetic has none
+        thread, actions, active = self._thread, stretch.actions, self._active(stretch)
         if not len(active):
             return []
         model = active[thread.is_model_work[active]]
@@ -146,6 +144,14 @@ class ModelWork:
             *claims_of(gaps, Phase.OTHER if knows_calls else Phase.FORWARD, guessed=not knows_calls),
         ]
 
+    def _active(self, stretch: _Stretch) -> Ints:
+        """The actions that can start a forward."""
+        thread = self._thread
+        active = stretch.actions[~thread.is_passive[stretch.actions]]
+        if stretch.in_update and thread.has_gradients[active].any():
+            return active[thread.has_gradients[active]]  # LBFGS's own arithmetic has none
+        return active
+
     def _last_evaluation(self, model: Ints) -> int:
         """Of the model work before the first with gradients, the last action that is no part of forward."""
         thread = self._thread
@@ -153,15 +159,34 @@ class ModelWork:
         lead = model[:first_learning]
         if not len(lead):
             return -1
-        pauses = thread.gaps.time_within(thread.end[lead], thread.start[model[1 : first_learning + 1]])
-        parted = pauses > _PARTING_SHARE * np.cumsum(thread.end[lead] - thread.start[lead])
+        modules_called, parted = self._parting(model)
+        parted = self._usual_partings.get(modules_called, parted)
         _, module, calls = np.unique(thread.module[lead], return_inverse=True, return_counts=True)
         read_outs = np.cumsum(thread.reads_out[lead[0] : model[first_learning] + 1])
         is_read_out = np.diff(read_outs[model[: first_learning + 1] - lead[0]]) > 0
         # The trained module's result is a target only if it stays a tensor, and if there are few.
         is_trained = np.isin(thread.module[lead], self._trained_modules)
         evaluates = is_trained & (is_read_out | (calls[module] >= _GENERATION_CALLS))
-        return int(lead[parted | evaluates].max(initial=-1))
+        evaluates[:parted] = True
+        return int(lead[evaluates].max(initial=-1))
+
+    def _parting(self, model: Ints) -> tuple[bytes, int]:
+        """The model work before the first with gradients: what it calls, and how much a pause cuts off."""
+        thread = self._thread
+        lead = model[: thread.learns[model].argmax()]
+        pauses = thread.gaps.time_within(thread.end[lead], thread.start[model[1 : len(lead) + 1]])
+        parts = pauses > _PARTING_SHARE * np.cumsum(thread.end[lead] - thread.start[lead])
+        return thread.module[lead].tobytes(), int(np.flatnonzero(parts).max(initial=-1)) + 1
+
+    @cached_property
+    def _usual_partings(self) -> dict[bytes, int]:
+        """Where most forwards that start alike are cut. A pause in a few of them is the OS, or the GC."""
+        thread = self._thread
+        actives = map(self._active, self._stretches())
+        models = (active[thread.is_model_work[active]] for active in actives)
+        partings = [self._parting(model) for model in models if thread.learns[model].any()]
+        alike = Counter(calls for calls, _ in partings)
+        return {calls: parted for (calls, parted), n in Counter(partings).items() if 2 * n > alike[calls]}
 
     def _evaluation(self, stretch: _Stretch, actions: Ints) -> list[Claim]:
         """Each burst that runs the model. Bare matrix products are the model only if it has no layers."""

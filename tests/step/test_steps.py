@@ -63,6 +63,38 @@ def test_a_teacher_stays_forward_and_its_share_is_known():
     assert (step.phases_ms["forward"], step.no_grad_ms) == (30, 10)
 
 
+def steps_with_pauses(*steps):
+    """Each step is (layers without gradients, the one after which it pauses or None). Layers take 1 ms."""
+    trace = Builder()
+    for n, (layers, pause_after) in enumerate(steps):
+        at, number = 100 * n, {"Sequence number": n}
+        for layer in range(1, layers + 1):
+            trace.op("aten::linear", at, at + 1)
+            at += 4 if layer == pause_after else 1
+        trace.op("aten::linear", at, at + 1, args=number).node(at + 1, at + 3, args=number)
+        trace.update(at + 3, 100 * n + 100).marker(n, 100 * n, 100 * n + 100)
+    return trace.summary()
+
+
+@pytest.mark.parametrize("pause_after", range(1, 9))
+def test_a_pause_in_one_step_leaves_a_frozen_encoder_whole(pause_after):
+    summary = steps_with_pauses((8, None), (8, pause_after), (8, None), (8, None))
+    assert [(step.phases_ms["evaluation"], step.no_grad_ms) for step in summary.steps] == [(0, 8)] * 4
+
+
+@pytest.mark.parametrize(
+    ("steps", "evaluation_ms"),
+    [
+        pytest.param([(8, 8), (8, 8), (8, None)], [8, 8, 8], id="one reward comes at once"),
+        pytest.param([(8, 5), (8, 5), (8, 2)], [5, 5, 5], id="one rollout pauses elsewhere"),
+        pytest.param([(8, None), (8, None), (11, 3)], [0, 0, 3], id="validation before one step"),
+        pytest.param([(8, 8), (5, 5), (6, 6)], [8, 5, 6], id="rollouts of any length"),
+    ],
+)
+def test_steps_that_start_alike_are_cut_alike(steps, evaluation_ms):
+    assert [step.phases_ms["evaluation"] for step in steps_with_pauses(*steps).steps] == evaluation_ms
+
+
 def test_a_prefetch_between_forward_and_backward_leaves_the_forward():
     trace = Builder().op("aten::mm", 0, 10).label(LOADER, 10, 30).op("aten::ones_like", 30, 31).node(31, 60)
     assert phases(trace.summary().steps[0]) == {"forward": 10, "data": 20, "backward": 29, "other": 1}
